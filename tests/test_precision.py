@@ -154,3 +154,18 @@ def test_images_for_other_models_take_the_users_preprocessing(bus):
 
     edit = trtkit.fix(models.conv(), precision="int8", images=bus.parent, preprocess=prepare, simplify=False)
     assert "calibrated on 2 inputs" in edit.changes[-1] and "weak-evidence" not in edit.report.codes
+
+
+def test_quantised_models_run_as_written_on_any_cpu():
+    """ONNX Runtime's fused integer kernels saturate on CPUs without VNNI, when inputs and weights are both large."""
+    x, w = np.full((1, 64), 1, np.float32), np.full((64, 4), 1, np.float32)
+    quantised = models.model(
+        """(float[1, 64] x) => (float[1, 4] y) {
+            q = QuantizeLinear(x, scale, zero) a = DequantizeLinear(q, scale, zero)
+            b = DequantizeLinear(w, scale, zero) y = MatMul(a, b) }""",
+        scale=np.float32(1 / 127),
+        zero=np.int8(0),
+        w=np.rint(w * 127).astype(np.int8),
+    )
+    with trtkit.load(quantised) as runner:
+        np.testing.assert_allclose(runner.run(x)["y"], x @ w, rtol=1e-5)
