@@ -15,7 +15,7 @@ import numpy as np
 
 import trtkit
 from trtkit.measure.accuracy import mean_average_precision, yolo_labels
-from trtkit.vision.frames import image_files
+from trtkit.vision.sources import image_files
 
 
 def images_of(dataset: Path) -> list[Path]:

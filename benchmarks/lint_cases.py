@@ -17,8 +17,9 @@ from pathlib import Path
 
 from trtkit.findings import Finding, Report, TrtkitError
 from trtkit.graph import source as sources
-from trtkit.graph.linting import asking, guessing, judging, merging, running, targets
 from trtkit.isolation import process
+from trtkit.linter import builder_check, lint, merge, shape_guesses, table_check
+from trtkit.releases import targets
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def lint_all(names: Sequence[str], folder: Path, target: str, judge: str) -> dic
             outcome = process.run("benchmarks.lint_cases:work", arguments, timeout=3600)
             reports += [Report(map(Finding.from_dict, json.loads(line))) for line in results.read_text().splitlines()]
             if outcome.status == "crashed":
-                reports.append(running.lint(paths[len(reports)], target, judge=judge))
+                reports.append(lint.lint(paths[len(reports)], target, judge=judge))
             else:
                 outcome.require("the scoring")
     return dict(zip(names, reports, strict=True))
@@ -67,13 +68,15 @@ def work(paths: list[str], target: str, judge: str, results: str) -> None:
         except TrtkitError as problem:
             findings = list(problem.report)
         else:
-            findings, predicted = running.structural(source), judging.judge(source.proto, aim)
+            findings, predicted = lint.structural(source), table_check.judge(source.proto, aim)
             if judge != "tables" and Report(findings).ok:
-                answer = asking.job(path, aim.flavour, judge == "builder", {}, {}, guessing.guesses(source), [])
-                predicted = merging.merge(predicted, merging.Verdict.from_dict(answer), aim.title)
+                answer = builder_check.job(
+                    path, aim.flavour, judge == "builder", {}, {}, shape_guesses.guesses(source), []
+                )
+                predicted = merge.merge(predicted, merge.Verdict.from_dict(answer), aim.title)
             findings += predicted
         with Path(results).open("a") as file:
-            file.write(json.dumps(merging.grouped(findings).to_dict()["findings"]) + "\n")
+            file.write(json.dumps(merge.grouped(findings).to_dict()["findings"]) + "\n")
 
 
 def main() -> None:
@@ -82,7 +85,7 @@ def main() -> None:
     parser.add_argument("models", type=Path)
     parser.add_argument("--column", required=True)
     parser.add_argument("--target", required=True)
-    parser.add_argument("--judge", choices=running.JUDGES, default="tables")
+    parser.add_argument("--judge", choices=lint.JUDGES, default="tables")
     arguments = parser.parse_args()
     accepted = verdicts(arguments.verdicts, arguments.column)
     reports = lint_all(list(accepted), arguments.models, arguments.target, arguments.judge)

@@ -18,7 +18,7 @@ from ultralytics.data.augment import LetterBox
 import trtkit
 from trtkit.findings import terminal
 
-tensors = importlib.import_module("tests.tensors")
+tensors = importlib.import_module("tests.support.tensors")
 SIDES = (640, 320, 416)
 
 

@@ -24,12 +24,12 @@ from trtkit.cuda import driver
 from trtkit.cuda.memory import Buffer
 from trtkit.cuda.streams import Stream
 from trtkit.findings.terminal import table
-from trtkit.vision import masks
-from trtkit.vision.gpu_steps import upload
+from trtkit.vision.gpu_preprocess import upload
 from trtkit.vision.images import as_frame
-from trtkit.vision.tiling import Sides, cover
-from trtkit.vision.window_steps import Painter, Window
-from trtkit.vision.windows import Scaling
+from trtkit.vision.preprocess import Scaling
+from trtkit.vision.segment import masks
+from trtkit.vision.segment.gpu import Painter, Window
+from trtkit.vision.segment.tiles import Sides, cover
 
 SIZE, PADDED = (1080, 1920), (1088, 1920)
 TARGET = 10

@@ -25,7 +25,7 @@ import onnx
 
 from trtkit.findings import terminal
 
-faults = importlib.import_module("tests.faults")  # by name, since the tests are not type-checked
+faults = importlib.import_module("tests.support.faults")  # by name, since the tests are not type-checked
 
 POLYGRAPHY = shutil.which("polygraphy", path=Path(sys.executable).parent) or "polygraphy"
 CHECK = [POLYGRAPHY, "convert", "polygraphy_debug.onnx", "--convert-to", "trt", "-o", "check.engine"]

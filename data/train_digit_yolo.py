@@ -14,10 +14,10 @@ import onnx
 import torch
 from torch import nn
 
+from trtkit import files
 from trtkit.examples.scenes import NAMES, digit_scene, digit_scenes
-from trtkit.isolation import files
 from trtkit.measure.accuracy import mean_average_precision
-from trtkit.vision.detector import Detector
+from trtkit.vision.detect.detector import Detector
 from trtkit.vision.letterboxing import letterbox
 
 STEPS, BATCH = 2400, 8

@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from trtkit import files
 from trtkit.examples import mnist_digits
 from trtkit.examples.digits import network
-from trtkit.isolation import files
 
 EPOCHS, BATCH = 20, 50
 

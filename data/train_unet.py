@@ -12,9 +12,9 @@ from pathlib import Path
 import onnx
 import torch
 
+from trtkit import files
 from trtkit.examples import nuclei_set
 from trtkit.examples.unet import STRIDE, UNet
-from trtkit.isolation import files
 
 STEPS, BATCH, CROP = 1500, 8, 80
 

@@ -10,8 +10,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from trtkit.cuda.driver import find_gpu
-from trtkit.engine import versions
+import trtkit
+from tests.support.engines import small_engine
+from trtkit.cuda.driver import context, find_gpu
+from trtkit.cuda.streams import Stream
+from trtkit.engine import api
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -25,9 +28,9 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not (find_gpu() and versions.installed()):
+    if item.get_closest_marker("gpu") and not (find_gpu() and api.installed()):
         pytest.skip("needs an NVIDIA GPU and TensorRT")
-    if item.get_closest_marker("rtx") and versions.installed()[:1] != ["rtx"]:
+    if item.get_closest_marker("rtx") and api.installed()[:1] != ["rtx"]:
         pytest.skip("needs TensorRT-RTX as the only TensorRT")
 
 
@@ -101,3 +104,20 @@ def yolo(store, test_data, tmp_path_factory):
         return path
 
     return export
+
+
+@pytest.fixture(scope="session")
+def engines():
+    return small_engine
+
+
+@pytest.fixture(scope="session")
+def yolo_engine(yolo):
+    """YOLO26n in FP16. A ready one saves a build of many minutes."""
+    return Path(os.environ.get("TRTKIT_TEST_YOLO_ENGINE") or trtkit.build(yolo(), precision="fp16"))
+
+
+@pytest.fixture
+def stream():
+    with context(0) as cuda:
+        yield Stream(cuda)

@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import trtkit
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 from trtkit.cuda.compiler import compile_file
 
 PROBE = """

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import ROOT, command_json
+from tests.support.helpers import ROOT, command_json
 from trtkit import examples
 from trtkit.cli import reference
 from trtkit.examples import scenes

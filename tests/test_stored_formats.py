@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 import trtkit
+from trtkit import files
 from trtkit.engine import record
-from trtkit.isolation import files
 
 STORED = Path(__file__).with_name("stored")
 

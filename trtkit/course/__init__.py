@@ -9,9 +9,9 @@ _HOMES = {
     "download": "downloads",
     "exercise": "exercises",
     "fails": "exercises",
-    "show": "showing",
+    "show": "display",
     "start": "lesson",
-    "table": "showing",
+    "table": "display",
 }
 __all__ = list(_HOMES)
 

@@ -12,9 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from trtkit.course import copying, executing, lesson, merging, needs
+from trtkit import files
+from trtkit.course import copy, execute, lesson, needs
+from trtkit.course import merge as merging
 from trtkit.findings import TrtkitError, failure
-from trtkit.isolation import files
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,19 +33,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     merge.add_argument("--run", action="append", required=True, type=Path, metavar="DIR", help="repeat it, best first")
     arguments = parser.parse_args(argv)
     try:
-        notebooks = {path: executing.read(path) for path in _paths(arguments.notebooks)}
+        notebooks = {path: execute.read(path) for path in _paths(arguments.notebooks)}
         (_run if arguments.command == "run" else _merge)(notebooks, arguments)
     except TrtkitError as problem:
         print(problem, file=sys.stderr)
         return 2
-    cells = [cell for notebook in notebooks.values() for cell in executing.code_cells(notebook)]
+    cells = [cell for notebook in notebooks.values() for cell in execute.code_cells(notebook)]
     size = sum((arguments.output / path.name).stat().st_size for path in notebooks)
     print(f"In all: {_tally(cells)}; {size / 1e6:.2f} MB in {arguments.output}")
-    return int(any(executing.record(cell)["status"] in (executing.FAILED, executing.NOT_REACHED) for cell in cells))
+    return int(any(execute.record(cell)["status"] in (execute.FAILED, execute.NOT_REACHED) for cell in cells))
 
 
 def _paths(names: Sequence[str]) -> list[Path]:
-    course, paths = sorted(copying.originals().glob("*.ipynb")), []
+    course, paths = sorted(copy.originals().glob("*.ipynb")), []
     for name in names:
         paths += [path for path in course if name.isdecimal() and path.name.startswith(name)] or [Path(name)]
     paths = list(dict.fromkeys(paths)) or course
@@ -66,8 +67,8 @@ def _run(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
     print(f"Running on {lesson.machine()}", flush=True)
 
     def one(path: Path) -> None:
-        executing.execute(notebooks[path], deadline, threads)
-        executing.write(notebooks[path], arguments.output / path.name)
+        execute.execute(notebooks[path], deadline, threads)
+        execute.write(notebooks[path], arguments.output / path.name)
         print(_summary(path, notebooks[path]), flush=True)
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
@@ -82,26 +83,26 @@ def _merge(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
     for path, notebook in notebooks.items():
         earlier = [folder / path.name for folder in arguments.run if (folder / path.name).exists()]
         files.check_output(arguments.output / path.name, earlier)
-        merging.merge(notebook, [executing.read(run) for run in earlier])
+        merging.merge(notebook, [execute.read(run) for run in earlier])
     for path, notebook in notebooks.items():
-        executing.write(notebook, arguments.output / path.name)
+        execute.write(notebook, arguments.output / path.name)
         print(_summary(path, notebook))
 
 
 def _tally(cells: list[Any]) -> str:
-    counts = collections.Counter(executing.record(cell)["status"] for cell in cells)
+    counts = collections.Counter(execute.record(cell)["status"] for cell in cells)
     return ", ".join(f"{count} {status}" for status, count in counts.items()) or "no code"
 
 
 def _summary(path: Path, notebook: Any) -> str:
-    cells, seconds = executing.code_cells(notebook), notebook.metadata["trtkit"].get("seconds")
+    cells, seconds = execute.code_cells(notebook), notebook.metadata["trtkit"].get("seconds")
     lines = [f"{path.name}: {_tally(cells)}" + (f" in {seconds} s" if seconds else "")]
     groups = collections.defaultdict(list)
     for number, cell in enumerate(cells, start=1):
-        record = executing.record(cell)
-        if record["status"] == executing.FAILED:
+        record = execute.record(cell)
+        if record["status"] == execute.FAILED:
             lines.append(f"  FAILED cell {number}: {record['error'][:400]}")
-        elif record["status"] != executing.RAN:
+        elif record["status"] != execute.RAN:
             lacking = " and ".join(record.get("lacking", ()))
             groups[f"skipped without {lacking}" if lacking else record["status"]].append(str(number))
     return "\n".join([*lines, *(f"  {reason}: cells {', '.join(numbers)}" for reason, numbers in groups.items())])

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from trtkit import files
 from trtkit.engine import cache
 from trtkit.findings import failure
-from trtkit.isolation import files
 
 FOLDER = "TRTKIT_COURSE_DATA"
 

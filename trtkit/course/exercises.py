@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.display import display
 
-from trtkit.course import showing
+from trtkit.course import display as showing
 from trtkit.findings import TrtkitError
 
 _LONGEST = 700  # characters of an exception's message

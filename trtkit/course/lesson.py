@@ -10,11 +10,11 @@ from typing import Any
 
 from IPython import get_ipython
 
-from trtkit.course import copying, needs, showing
+from trtkit import files
+from trtkit.course import copy, display, needs
 from trtkit.cuda.driver import find_gpu
-from trtkit.engine import cache, versions
+from trtkit.engine import api, cache
 from trtkit.findings import failure
-from trtkit.isolation import files
 
 SKIPPED = "trtkit_skipped"  # in a note's metadata: the needs that were not met
 
@@ -32,8 +32,8 @@ def start(name: str) -> Path:
         shell.input_transformers_cleanup.append(_drop_unmet)
     shell.register_magic_function(_needs, magic_name="needs")
     shell.extension_manager.load_extension("trtkit")
-    showing.note("Ran with:", machine())
-    among_originals = Path.cwd().resolve() == copying.originals().resolve()  # what is packaged stays free of litter
+    display.note("Ran with:", machine())
+    among_originals = Path.cwd().resolve() == copy.originals().resolve()  # what is packaged stays free of litter
     root = cache.folder().with_name("course") if among_originals else Path("work")
     files.write(root / name / ".gitignore", "*\n")
     return root / name
@@ -41,15 +41,15 @@ def start(name: str) -> Path:
 
 def machine() -> str:
     """The hardware and the TensorRT, found without loading it."""
-    gpu, flavours = find_gpu(), versions.installed()
-    tensorrt = f"{versions.TITLES[flavours[0]]} {_version(flavours[0])}".strip() if flavours else "no TensorRT"
+    gpu, flavours = find_gpu(), api.installed()
+    tensorrt = f"{api.TITLES[flavours[0]]} {_version(flavours[0])}".strip() if flavours else "no TensorRT"
     system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
     return f"{gpu.name if gpu else 'no NVIDIA GPU'}, {tensorrt}, {system}"
 
 
 def _version(flavour: str) -> str:
     for pattern in _DISTRIBUTIONS:
-        for found in importlib.metadata.distributions(name=pattern.format(versions.MODULES[flavour])):
+        for found in importlib.metadata.distributions(name=pattern.format(api.MODULES[flavour])):
             return found.version
     return ""
 
@@ -68,7 +68,7 @@ def skip(wanted: list[str]) -> None:
     if needs.required().intersection(unmet):
         raise failure("cell-skipped", f"this cell needs {reasons}", evidence=f"{needs.STRICT} forbids skipping it")
     metadata: dict[str, Any] = {SKIPPED: list(unmet)}
-    showing.note("Skipped.", f"This cell needs {reasons}. The lesson goes on without it.", "skip", metadata)
+    display.note("Skipped.", f"This cell needs {reasons}. The lesson goes on without it.", "skip", metadata)
 
 
 def _needs(line: str) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from trtkit.course import downloads
 from trtkit.cuda.driver import find_gpu
-from trtkit.engine import versions
+from trtkit.engine import api
 from trtkit.findings import failure
 
 STRICT = "TRTKIT_COURSE_STRICT"
@@ -73,13 +73,13 @@ def _lack(need: str) -> str:
 
 
 def _tensorrt_lack(*, to_run: bool) -> str:
-    gpu, flavours = find_gpu(), versions.installed()
+    gpu, flavours = find_gpu(), api.installed()
     if to_run and not gpu:
         return "an NVIDIA GPU"
     if not flavours:
         return "TensorRT (see notebook 00; pip install tensorrt-rtx builds even without a GPU)"
     if flavours[0] != "rtx":
         return "" if gpu else "an NVIDIA GPU, without which this TensorRT cannot build"
-    if to_run and gpu and not versions.find().runs_on(gpu.compute_capability):
+    if to_run and gpu and not api.find().runs_on(gpu.compute_capability):
         return f"mainline TensorRT, because TensorRT-RTX does not run on the {gpu.name}"
     return ""

@@ -11,14 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from trtkit import __version__
+from trtkit import __version__, files
 from trtkit.crash.result import Triage
 from trtkit.environment import storage
 from trtkit.findings import failure, terminal
-from trtkit.isolation import files
 
 if TYPE_CHECKING:
-    from trtkit.crash.specimen import Specimen
+    from trtkit.crash.reproducer import Specimen
 
 FORMAT = "trtkit-triage"
 VERSION = 1
@@ -75,14 +74,14 @@ def write(result: Triage, folder: Path) -> Path:
     for name, text in texts.items():
         files.write(folder / name, _public(text))
     if specimen:
-        from trtkit.crash import arrays
+        from trtkit.crash import npz
         from trtkit.graph import source as sources
 
         files.write(folder / "reproduce.py", _script(specimen))
         for name, model in models.items():
             sources.save(model, folder / name)
         for name, data in feeds.items():
-            arrays.save(folder / name, data)
+            npz.save(folder / name, data)
     for name in earlier.difference(names):
         (folder / name).unlink(missing_ok=True)
     _write_index(result, folder, names)

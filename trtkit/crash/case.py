@@ -15,9 +15,9 @@ from trtkit.engine.options import Options
 from trtkit.engine.profiles import Profile, ShapeRange, Shapes
 from trtkit.findings import Report, failure
 from trtkit.graph import source as sources
-from trtkit.graph.inference import extents
-from trtkit.graph.linting import structure
+from trtkit.graph import validation
 from trtkit.graph.samples import checked_feeds
+from trtkit.graph.shape_inference import extents
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape
 
@@ -84,7 +84,7 @@ class Case:
 def given(model: sources.Model, options: Options, shapes: Shapes, shape_values: Shapes, feeds: Any) -> Case:
     """The user's case, checked as `build` checks it, except that dynamic inputs may lack shapes."""
     source = sources.read(model)
-    Report(structure.extent(source.proto)).require()
+    Report(validation.extent(source.proto)).require()
     if options.precision == "int8" != source.precision:
         advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'
         raise failure("int8-calibration", f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales", help=advice)

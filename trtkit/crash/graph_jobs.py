@@ -11,16 +11,16 @@ from onnx import numpy_helper
 
 from trtkit.crash.case import Feeds
 from trtkit.findings import Finding, error, failure
-from trtkit.graph import half
-from trtkit.graph.edits import folding
-from trtkit.graph.inference import Stepper
-from trtkit.graph.linting.judging import judge
-from trtkit.graph.linting.targets import Target
+from trtkit.graph import fp16
+from trtkit.graph.edits import constants
 from trtkit.graph.reference import Evaluator, open_session
-from trtkit.graph.rewiring import Writer
+from trtkit.graph.shape_inference import Stepper
 from trtkit.graph.source import Source
+from trtkit.graph.surgery import Writer
 from trtkit.graph.tensors import Shape
 from trtkit.isolation.job import stage
+from trtkit.linter.table_check import judge
+from trtkit.releases.targets import Target
 
 _SMALL = 64  # items: enough for any shape, axes or scales
 
@@ -49,7 +49,7 @@ def known_faults(model: onnx.ModelProto, target: Target, infer: bool) -> list[Fi
 
 
 def in_half(source: Source) -> onnx.ModelProto:
-    return half.convert(source)[0]
+    return fp16.convert(source)[0]
 
 
 def types_by_node(model: onnx.ModelProto, skipped: Collection[int]) -> dict[str, onnx.TypeProto]:
@@ -69,7 +69,7 @@ def fixed_values(model: onnx.ModelProto, names: Collection[str]) -> Feeds:
     del model.graph.output[:]
     model.graph.output.extend(onnx.ValueInfoProto(name=write("Identity", name)) for name in names)
     model.graph.node.extend(write.take())
-    folding.fold_in_place(model)
+    constants.fold_in_place(model)
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer if tensor.name in names}
 
 

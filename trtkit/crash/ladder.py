@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from trtkit.crash import remedies
+from trtkit.crash import repair_jobs
 from trtkit.crash.case import Case
 from trtkit.crash.result import Step
 from trtkit.crash.testers import Tester
@@ -71,7 +71,7 @@ class Ladder:
 
     def _simplify(self, case: Case) -> None:
         self._tester.bench.announce("ladder", SIMPLIFIED)
-        outcome, draft = self._tester.bench.outcome(remedies.simplify, case.source)
+        outcome, draft = self._tester.bench.outcome(repair_jobs.simplify, case.source)
         if draft and draft.changes:
             trial = self._tester.once(case.with_model(draft.model))
             self._steps.append(Step.of(SIMPLIFIED, trial))

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from trtkit.crash.trial import Trial
+from trtkit.files import PathLike
 from trtkit.findings import Report, markup, terminal
 from trtkit.findings.result import Result
-from trtkit.isolation.files import PathLike
 
 if TYPE_CHECKING:
     import onnx
 
-    from trtkit.crash.specimen import Specimen
-    from trtkit.environment.checkup import Checkup
-    from trtkit.graph.editing import Edit
+    from trtkit.crash.reproducer import Specimen
+    from trtkit.environment.result import Checkup
+    from trtkit.graph.edits.result import Edit
 
 Verdict = Literal["healthy", "fails", "intermittent", "unknown"]
 
@@ -111,7 +111,7 @@ class Triage(Result):
         return f"{subject} fails{' now and then' * (self.verdict == 'intermittent')}{under}: {self.failure}{times}."
 
     def guilty(self) -> str:
-        from trtkit.graph.walking import label
+        from trtkit.graph.traversal import label
 
         nodes = self.nodes
         return ", ".join(map(label, nodes[:_LISTED])) + f" and {len(nodes) - _LISTED} more" * (len(nodes) > _LISTED)
@@ -149,9 +149,9 @@ class Triage(Result):
         left = markup.table((), self.rows()) + "".join(markup.table(*table) for table in self.tables())
         right = ""
         if self.specimen and self.specimen.kept:
-            from trtkit.graph import picture
+            from trtkit.graph import diagram
 
-            right = picture.draw(self.specimen.whole, self.specimen.kept, "The graph around the fault", most=9)
+            right = diagram.draw(self.specimen.whole, self.specimen.kept, "The graph around the fault", most=9)
         details = "".join(
             f"<details><summary>{title}</summary><pre>{markup.escape(text)}</pre></details>"
             for title, text in self.traces().items()

@@ -7,16 +7,17 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
-from trtkit.crash import arrays
+from trtkit.crash import npz
 from trtkit.cuda import driver
-from trtkit.engine import build_job, parsing, versions
+from trtkit.engine import api, parser
+from trtkit.engine import builder as build_job
+from trtkit.engine import parser_errors as _preloaded  # noqa: F401 (or each fork that is refused would import it)
+from trtkit.engine.api import TensorRT
+from trtkit.engine.errors import Blame
 from trtkit.engine.options import Options
-from trtkit.engine.versions import TensorRT
 from trtkit.findings import TrtkitError, failure
-from trtkit.graph import half
+from trtkit.graph import fp16
 from trtkit.graph import source as sources
-from trtkit.graph.linting import refusals as _preloaded  # noqa: F401 (or each fork that is refused would import it)
-from trtkit.graph.linting.blame import Blame
 from trtkit.isolation.job import stage
 
 Ranges = dict[str, list[list[int]]]
@@ -25,10 +26,10 @@ Ranges = dict[str, list[list[int]]]
 @functools.cache
 def _started(flavour: str | None, plugins: tuple[str, ...]) -> tuple[TensorRT, Any]:
     stage("import")
-    trt = versions.find([flavour] if flavour else versions.BUILDERS)
+    trt = api.find([flavour] if flavour else api.BUILDERS)
     if trt.needs_gpu_to_build and driver.find_gpu() is None:
         raise failure("no-gpu", f"{trt.title} needs a GPU even to parse, and none is usable")
-    parsing.follow_log(trt)
+    parser.follow_log(trt)
     follow = trt.listener
     assert follow
 
@@ -74,8 +75,8 @@ def attempt(
     source = sources.read(path) if settings.precision == "fp16" else None
     if source and source.precision == "fp32" and not trt.has_precision_flags:
         stage("convert")
-        path = sources.save(half.convert(source)[0], work / "fp16.onnx")
-    network, _parser = parsing.parse(trt, builder, path)
+        path = sources.save(fp16.convert(source)[0], work / "fp16.onnx")
+    network, _parser = parser.parse(trt, builder, path)
     if until == "parse":
         return
     stage("configure")
@@ -108,9 +109,9 @@ def _run(work: Path) -> None:
     from trtkit.engine import plan
     from trtkit.engine.trt_runner import TrtRunner
 
-    feeds = arrays.load(work / "inputs.npz")
+    feeds = npz.load(work / "inputs.npz")
     stage("load")
     with TrtRunner(plan.read(work / "trial.engine"), cuda_graphs=False) as runner:
         stage("run")
         outputs = runner.run({name: feeds[name].astype(spec.dtype) for name, spec in runner.inputs.items()})
-        arrays.save(work / "outputs.npz", outputs)
+        npz.save(work / "outputs.npz", outputs)

@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 
 from trtkit.crash import graph_jobs
-from trtkit.crash.bench import Bench
 from trtkit.crash.case import Case, Feeds, fixed, inputs, pinned
-from trtkit.graph.inference import static_shape, value_types
+from trtkit.crash.session import Bench
+from trtkit.graph.shape_inference import static_shape, value_types
 from trtkit.graph.tensors import Shape
-from trtkit.graph.walking import reads
+from trtkit.graph.traversal import reads
 
 _MOST_CRASHES = 8
 _LARGE = 1024  # bytes: shape inference reads no constant that is larger

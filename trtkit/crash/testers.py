@@ -11,16 +11,18 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from trtkit.crash import arrays, graph_jobs, native, trial, watching
-from trtkit.crash.bench import Bench, TensorRTWorker
+from trtkit.crash import command as watching
+from trtkit.crash import graph_jobs, npz, trial
 from trtkit.crash.case import Case, Feeds, sound_like
+from trtkit.crash.session import Bench, TensorRTWorker
 from trtkit.crash.trial import Trial
-from trtkit.crash.worker import CAN_FORK
 from trtkit.findings import Finding, TrtkitError, error
-from trtkit.graph import external
-from trtkit.graph.differences import TOLERANCES, difference, ranked_rows
-from trtkit.graph.linting.targets import Target, resolve
-from trtkit.graph.walking import all_nodes
+from trtkit.graph import external_data
+from trtkit.graph.outputs.differences import TOLERANCES, difference, ranked_rows
+from trtkit.graph.traversal import all_nodes
+from trtkit.isolation import backtrace
+from trtkit.isolation.worker import CAN_FORK
+from trtkit.releases.targets import Target, resolve
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
@@ -67,7 +69,7 @@ class Tester(abc.ABC):
 
     def _written(self, model: onnx.ModelProto) -> Path:
         path = self._folder / "model.onnx"
-        path.write_bytes(external.spill(model, path).SerializeToString())
+        path.write_bytes(external_data.spill(model, path).SerializeToString())
         return path
 
 
@@ -129,7 +131,7 @@ class TensorRTTester(Tester):
             return built
         if self.gap:
             return self._on_the_cpu(case, feeds, built) if case.own_feeds or case.options.precision == "fp16" else built
-        outputs = arrays.load(self._folder / "outputs.npz")
+        outputs = npz.load(self._folder / "outputs.npz")
         return self._judged(case, feeds, outputs, built, self.title)
 
     def _rehearsal(self, case: Case, until: str) -> Trial | None:
@@ -149,9 +151,9 @@ class TensorRTTester(Tester):
         return parsed if until == "parse" or parsed.repeats(crash) else None
 
     def _attempt(self, case: Case, until: str, feeds: Feeds, *, fork: bool = False) -> Trial:
-        folder, kills = self._folder, native.memory_kills()
+        folder, kills = self._folder, backtrace.memory_kills()
         if until == "run":
-            arrays.save(folder / "inputs.npz", feeds)
+            npz.save(folder / "inputs.npz", feeds)
         outcome = self._worker.run(
             "attempt",
             fork=fork,
@@ -162,7 +164,7 @@ class TensorRTTester(Tester):
             until=until,
             folder=folder,
         )
-        result = trial.of_outcome(outcome, self.title, self.names, self.bench.silence, native.memory_kills() > kills)
+        result = trial.of_outcome(outcome, self.title, self.names, self.bench.silence, backtrace.memory_kills() > kills)
         spoilt = result.stage in ("load", "run") or any("cuda" in item.evidence.lower() for item in result.findings)
         if result.ending == "refusal" and spoilt and not (fork or self._worker.worker.forks):
             self._worker.worker.retire()

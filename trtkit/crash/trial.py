@@ -7,8 +7,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from trtkit.crash import native
-from trtkit.findings import Finding, error, logs
+from trtkit import logs
+from trtkit.findings import Finding, error
+from trtkit.isolation import backtrace
 from trtkit.isolation.outcome import Outcome
 
 Ending = Literal["passed", "crash", "hang", "out-of-memory", "killed", "refusal", "wrong-output"]
@@ -76,7 +77,7 @@ def fingerprint(text: str, names: Collection[str] = ()) -> str:
 
 def of_outcome(outcome: Outcome, what: str, names: Collection[str], silence: float, starved: bool) -> Trial:
     """`names` are the model's own words. `starved`: the out-of-memory killer struck during the trial."""
-    own, python_stack, frames = native.split(outcome.log)
+    own, python_stack, frames = backtrace.split(outcome.log)
     stage = _STAGES.get(outcome.stage, outcome.stage)
     trial = Trial("passed", stage, outcome.seconds, signal=outcome.signal, log=own)
     if outcome.status == "ok":
@@ -92,7 +93,7 @@ def of_outcome(outcome: Outcome, what: str, names: Collection[str], silence: flo
         ]
         return replace(trial, ending="refusal", findings=tuple(findings), marks=tuple(marks))
     ending, finding = death(what, outcome.signal, f" in the {stage} stage", silence, starved)
-    library = native.culprit(frames)
+    library = backtrace.culprit(frames)
     python_stack = python_stack.partition("\n")[2].strip() if ending == "hang" else python_stack
     told = [line for line in own.splitlines() if not line.startswith(("[TRT] [V]", "[TRT] [I]")) and "CUDA" not in line]
     evidence = "\n".join([*told[-4:], *([f"in {library}"] if library else [])]).strip()

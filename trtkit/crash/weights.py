@@ -10,7 +10,7 @@ import onnx
 from onnx import numpy_helper
 
 from trtkit.graph.tensors import is_float
-from trtkit.graph.walking import all_nodes, is_standard, opset, subgraphs
+from trtkit.graph.traversal import all_nodes, is_standard, opset, subgraphs
 
 _FEW = 16  # items
 _MOST = 1 << 28

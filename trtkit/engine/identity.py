@@ -7,25 +7,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from trtkit.cuda import driver
-from trtkit.engine import versions
+from trtkit.engine import api
+from trtkit.files import PathLike
 from trtkit.findings import failure
 from trtkit.isolation import process
-from trtkit.isolation.files import PathLike
 from trtkit.isolation.job import stage
 
 
 def identify(flavour: str | None = None, python: PathLike | None = None, timeout: float | None = 120) -> dict[str, Any]:
     """Found in a child process. With the model and the options, this decides whether an engine can be reused."""
-    if flavour not in (None, *versions.BUILDERS):
-        raise failure("invalid-argument", f"flavour must be one of {', '.join(versions.BUILDERS)}, not {flavour!r}")
-    arguments = {"flavours": [flavour] if flavour else versions.BUILDERS}
+    if flavour not in (None, *api.BUILDERS):
+        raise failure("invalid-argument", f"flavour must be one of {', '.join(api.BUILDERS)}, not {flavour!r}")
+    arguments = {"flavours": [flavour] if flavour else api.BUILDERS}
     outcome = process.run("trtkit.engine.identity:probe", arguments, timeout=timeout, python=python)
     return dict(outcome.require("TensorRT"))
 
 
 def probe(flavours: Sequence[str]) -> dict[str, Any]:
     stage("import")
-    trt, gpu = versions.find(flavours), driver.find_gpu()
+    trt, gpu = api.find(flavours), driver.find_gpu()
     if trt.needs_gpu_to_build and gpu is None:
         raise failure(
             "no-gpu",

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from trtkit import files
+from trtkit.files import ENGINE_TAGS, prefix_length, sniff
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph.metadata import describe
-from trtkit.isolation import files
-from trtkit.isolation.formats import ENGINE_TAGS, prefix_length, sniff
 
 _HEADER_BYTES = 64
 _INTEGER_MARK = b"\x07\x80\x01\x00"  # stands before each whole number in an 8.5 header

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
+from trtkit import files
 from trtkit.findings import Finding, warning
-from trtkit.isolation import files
 
 FORMAT = "trtkit-engine"
 VERSION = 1

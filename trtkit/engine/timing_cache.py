@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from trtkit.engine.versions import TensorRT
+from trtkit.engine.api import TensorRT
 from trtkit.findings import Finding, warning
 
 _COMPLAINT = re.compile(r"timing ?cache|myelinCache|deserializeFromBuffer", re.IGNORECASE)

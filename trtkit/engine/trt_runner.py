@@ -13,12 +13,12 @@ from trtkit.cuda import nvtx
 from trtkit.cuda.arrays import to_host
 from trtkit.cuda.streams import Event
 from trtkit.engine import record as records
-from trtkit.engine.deserialized import Engine
-from trtkit.engine.lending import Lender
 from trtkit.engine.plan import Plan
+from trtkit.engine.pool import Lender
 from trtkit.engine.profiles import parse
 from trtkit.engine.runner import Array, Runner, closed_error
-from trtkit.engine.worker import Results, Worker
+from trtkit.engine.runtime import Engine
+from trtkit.engine.transfers import Results, Worker
 from trtkit.findings import Report
 from trtkit.graph.metadata import describe
 from trtkit.graph.tensors import Shape

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from trtkit.environment import commands, compatibility
-from trtkit.environment.compatibility import Release
-from trtkit.environment.numbering import before, differ, major
+from trtkit.environment import commands
 from trtkit.environment.rules import conflicts
 from trtkit.environment.rules.conflicts import Conflict
 from trtkit.environment.setups import Setup
 from trtkit.findings import Finding
+from trtkit.releases import compatibility
+from trtkit.releases.compatibility import Release
+from trtkit.releases.versions import before, differ, major
 
 _UNBOUND = (("cuda",), ("cuda", "python"), ("cuda", "driver"), ("cuda", "python", "driver"))
 

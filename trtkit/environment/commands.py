@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 
-from trtkit.environment.numbering import major
 from trtkit.environment.setups import Setup
+from trtkit.releases.versions import major
 
 
 def quoted(setup: Setup, word: str) -> str:

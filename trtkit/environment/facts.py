@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from trtkit.environment import compatibility, setups
+from trtkit.environment import setups
 from trtkit.environment.setups import Setup
 from trtkit.environment.snapshot import MODULES, REQUIRED, TENSORRTS, Library, Snapshot
+from trtkit.releases import compatibility
 
 _TOOLS = {
     "nvcc": "CUDA toolkit",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from trtkit.environment import compatibility
-from trtkit.environment.numbering import cut, major, parts
 from trtkit.environment.snapshot import TENSORRTS, Snapshot
 from trtkit.findings import failure
+from trtkit.releases import compatibility
+from trtkit.releases.versions import cut, major, parts
 
 SYSTEMS = ("linux", "windows")
 

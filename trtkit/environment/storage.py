@@ -11,9 +11,9 @@ from dataclasses import MISSING, asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+from trtkit import files
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import failure
-from trtkit.isolation import files, text
 
 FORMAT = "trtkit-snapshot"
 VERSION = 1
@@ -56,7 +56,7 @@ def read(path: files.PathLike) -> Snapshot:
     try:
         if path.stat().st_size > _SIZE_LIMIT:
             raise ValueError("it is far too large to be one")
-        data = json.loads(_FENCES.sub("", text.read_text(path).strip()))
+        data = json.loads(_FENCES.sub("", files.read_text(path).strip()))
         data = data.get("snapshot", data) if isinstance(data, dict) else None
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise ValueError(f'it has no "format": "{FORMAT}"')

@@ -13,7 +13,7 @@ from PIL import Image
 
 from trtkit.examples import data_path, mnist_digits
 from trtkit.findings import failure
-from trtkit.vision.detections import Detections
+from trtkit.vision.detect.result import Detections
 
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 

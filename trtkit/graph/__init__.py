@@ -27,7 +27,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'trtkit.graph' has no attribute {name!r}")
-    return getattr(importlib.import_module("trtkit.graph.surgery"), name)
+    return getattr(importlib.import_module("trtkit.graph.edits.api"), name)
 
 
 def __dir__() -> list[str]:

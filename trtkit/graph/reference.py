@@ -9,11 +9,11 @@ import numpy as np
 import onnx
 
 from trtkit.findings import failure
-from trtkit.graph.external import INLINE_LIMIT
-from trtkit.graph.inference import element_types
-from trtkit.graph.rewiring import set_nodes
+from trtkit.graph.external_data import INLINE_LIMIT
+from trtkit.graph.shape_inference import element_types
 from trtkit.graph.source import Source
-from trtkit.graph.walking import Names
+from trtkit.graph.surgery import set_nodes
+from trtkit.graph.traversal import Names
 
 Feeds = dict[str, np.ndarray]
 

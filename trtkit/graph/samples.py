@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from trtkit import files
 from trtkit.cuda.arrays import to_host
 from trtkit.findings import failure
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec, is_float
-from trtkit.isolation import files
 
 _MOST_ITEMS = 1 << 30
 

@@ -12,12 +12,12 @@ from typing import Any, Protocol, runtime_checkable
 import onnx
 from google.protobuf.message import DecodeError
 
+from trtkit import files
+from trtkit.files import sniff
 from trtkit.findings import TrtkitError, failure
-from trtkit.graph import external, metadata
+from trtkit.graph import external_data, metadata
 from trtkit.graph.tensors import TensorSpec
-from trtkit.graph.walking import all_nodes, all_tensors
-from trtkit.isolation import files
-from trtkit.isolation.formats import sniff
+from trtkit.graph.traversal import all_nodes, all_tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Source:
     @cached_property
     def files(self) -> list[Path]:
         """The model's file and its weight files, each checked to be present and whole."""
-        return [*([self.path] if self.path else []), *external.weight_files(self.proto, self.path)]
+        return [*([self.path] if self.path else []), *external_data.weight_files(self.proto, self.path)]
 
     @cached_property
     def digest(self) -> str:
@@ -75,7 +75,7 @@ class Source:
         model = onnx.ModelProto()
         model.CopyFrom(self.proto)
         if self.files[1:] and self.path:
-            external.load_into(model, self.path.parent)
+            external_data.load_into(model, self.path.parent)
         return model
 
     def on_disk(self, folder: Path) -> Path:
@@ -142,7 +142,7 @@ def read(model: Model) -> Source:
 
 def save(model: onnx.ModelProto, path: Path) -> Path:
     """Write atomically. Weights that would take the file past protobuf's 2 GB go into a second file beside it."""
-    files.write(path, external.spill(model, path).SerializeToString())
+    files.write(path, external_data.spill(model, path).SerializeToString())
     return path
 
 

@@ -1,170 +1,120 @@
-"""Edits to ONNX models. Each returns an `Edit`, leaves its input untouched, and raises if outputs would change.
-
-`feeds` is real input to check on: an array, a dict of arrays, or a list of either. Without it, seeded random input is
-used, at two shapes if the model is dynamic.
-"""
+"""Small in-place changes to a graph of one's own, which edits are built from."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
+from typing import Any
 
-from trtkit.findings import Report, failure, warning
-from trtkit.graph.editing import Edit, accept, apply, editable
-from trtkit.graph.edits import axes, boundaries, folding, operators, opsets, precision, replacing, wrapping
-from trtkit.graph.edits.draft import Draft
-from trtkit.graph.linting.targets import resolve
-from trtkit.graph.samples import checked_feeds, varied_feeds
-from trtkit.graph.source import Model
-from trtkit.graph.walking import all_nodes, is_standard
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
 
-Dynamic = Literal["dynamic"]
+from trtkit.graph import topology
+from trtkit.graph.traversal import Names, nested, opset, reads, subgraphs
 
 
-def _edit(model: Model, feeds: Any, transform: Callable[..., Draft], *arguments: Any) -> Edit:
-    source = editable(model)
-    return apply(source, transform, *arguments, samples=checked_feeds(source, feeds))
+def set_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> None:
+    """`nodes` may include the graph's own."""
+    replacement = onnx.GraphProto(node=nodes)
+    del graph.node[:]
+    graph.node.extend(replacement.node)
 
 
-def _names(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+def keep_only(items: MutableSequence[Any], wanted: Callable[[Any], bool]) -> None:
+    for index in reversed(range(len(items))):
+        if not wanted(items[index]):
+            del items[index]
 
 
-def simplify(model: Model, *, feeds: Any = None) -> Edit:
-    """Run onnxsim."""
-    return _edit(model, feeds, folding.simplify)
+def sort(graph: onnx.GraphProto) -> bool:
+    """Put each node after those that it reads from. Returns whether any had to move."""
+    needs = topology.dependencies(graph.node)
+    if all(other < index for index, own in enumerate(needs) for other in own):
+        return False
+    set_nodes(graph, [graph.node[index] for index in topology.in_order(needs)[0]])
+    return True
 
 
-def fold_constants(model: Model, *, feeds: Any = None) -> Edit:
-    """Replace what does not depend on the input's values by constants, and drop what no output needs."""
-    return _edit(model, feeds, folding.fold)
+def prune(graph: onnx.GraphProto) -> int:
+    """Drop the nodes and weights that no output needs. Returns how many nodes went."""
+    sort(graph)
+    needed, kept = {value.name for value in graph.output}, []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(reads(node))
+            kept.append(node)
+    dropped, stored = len(graph.node) - len(kept), {tensor.name for tensor in graph.initializer}
+    set_nodes(graph, reversed(kept))
+    keep_only(graph.initializer, lambda tensor: tensor.name in needed)
+    keep_only(graph.input, lambda value: value.name in needed or value.name not in stored)
+    keep_only(graph.value_info, lambda value: value.name in needed)
+    return dropped
 
 
-def narrow_int64(model: Model, *, feeds: Any = None) -> Edit:
-    """Store INT64 constants as INT32 where ONNX allows that and the values fit."""
-    return _edit(model, feeds, folding.narrow)
+def graphs(model: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
+    """The main graph and every body in it, innermost first."""
+    yield from reversed([body for node in nested(model.graph.node) for body in subgraphs(node)])
+    yield model.graph
 
 
-def set_batch(model: Model, size: int | Dynamic, *, feeds: Any = None) -> Edit:
-    """Make the first axis dynamic or fixed, repairing the nodes that have the old batch written into them."""
-    return _edit(model, feeds, axes.resize, _sizes((0,), size))
+def rename_everywhere(model: onnx.ModelProto, names: Mapping[str, str]) -> None:
+    for graph in graphs(model):
+        for item in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            item.name = names.get(item.name, item.name)
+        for node in graph.node:
+            node.input[:] = [names.get(name, name) for name in node.input]
+            node.output[:] = [names.get(name, name) for name in node.output]
 
 
-def set_size(model: Model, size: int | Sequence[int] | Dynamic, *, feeds: Any = None) -> Edit:
-    """Make the height and width of a (batch, channels, height, width) input dynamic or fixed."""
-    return _edit(model, feeds, axes.resize, _sizes((2, 3), size))
+def attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
 
 
-def _sizes(which: tuple[int, ...], size: Any) -> dict[int, int | None]:
-    if isinstance(size, str) and size == "dynamic":
-        return dict.fromkeys(which)
-    values = list(size) if isinstance(size, list | tuple) else [size] * len(which)
-    if len(values) != len(which) or not all(isinstance(value, int) and 0 < value <= 1 << 16 for value in values):
-        raise failure("invalid-argument", f'a size is a whole number from 1 to 65536, or "dynamic", not {size!r}')
-    return dict(zip(which, values, strict=True))
+def set_property(model: onnx.ModelProto, key: str, value: str) -> None:
+    keep_only(model.metadata_props, lambda entry: entry.key != key)
+    model.metadata_props.add(key=key, value=value)
 
 
-def rename(model: Model, names: Mapping[str, str], *, feeds: Any = None) -> Edit:
-    """Rename inputs, outputs or other tensors: `names` maps old to new."""
-    return _edit(model, feeds, boundaries.rename, dict(names))
+class Writer:
+    """Writes new nodes for a model, in the forms that its opset asks for. They collect in `nodes`."""
 
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model, self.names, self.opset = model, Names(model), opset(model)
+        model.ir_version = max(model.ir_version, 4)  # before 4, each initializer had to be an input too
+        self.nodes: list[onnx.NodeProto] = []
+        self.prefix = "trtkit"
 
-def expose(model: Model, tensors: str | Iterable[str], *, feeds: Any = None) -> Edit:
-    """Make tensors from inside the graph outputs too."""
-    return _edit(model, feeds, boundaries.expose, _names(tensors))
+    def constant(self, value: Any, dtype: Any = np.int64) -> str:
+        tensor = numpy_helper.from_array(np.asarray(value, dtype), self.names.fresh(f"{self.prefix}/constant"))
+        self._model.graph.initializer.append(tensor)
+        return str(tensor.name)
 
+    def many(self, op_type: str, count: int, *inputs: str, **settings: Any) -> list[str]:
+        name = self.names.fresh(f"{self.prefix}/{op_type}")
+        outputs = [self.names.fresh(f"{name}_output") for _ in range(count)]
+        self.nodes.append(helper.make_node(op_type, inputs, outputs, name, **settings))
+        return outputs
 
-def extract(
-    model: Model, inputs: str | Iterable[str] = (), outputs: str | Iterable[str] = (), *, feeds: Any = None
-) -> Edit:
-    """The part between these tensors; by default from the model's inputs, and to its outputs."""
-    return _edit(model, feeds, boundaries.extract, _names(inputs), _names(outputs))
+    def __call__(self, op_type: str, *inputs: str, **settings: Any) -> str:
+        return self.many(op_type, 1, *inputs, **settings)[0]
 
+    def over(self, op_type: str, data: str, axes: Iterable[int], **settings: Any) -> str:
+        """An operator whose `axes` moved from an attribute to an input at some opset."""
+        if any(formal.name == "axes" for formal in onnx.defs.get_schema(op_type, self.opset).inputs):
+            return self(op_type, data, self.constant(list(axes)), **settings)
+        return self(op_type, data, axes=list(axes), **settings)
 
-def replace_nodes(
-    model: Model, which: str | Callable[[Any], bool], replacement: Callable[[Any, Any], Any], *, feeds: Any = None
-) -> Edit:
-    """Replace nodes with the help of onnx-graphsurgeon.
+    def slice(self, data: str, axis: int, start: int, end: int) -> str:
+        return self("Slice", data, *(self.constant([number]) for number in (start, end, axis)))
 
-    Args:
-        which: an operator type, a node name, or a test that is given each `gs.Node`.
-        replacement: called with the `gs.Graph` and each node. It returns the tensors that take the place of the
-            node's outputs, or None if it changed the node in place.
-    """
-    source = editable(model)
-    return accept(source, replacing.replace(source, which, replacement), checked_feeds(source, feeds))
+    def finish(self, made: str, name: str) -> None:
+        """Give the tensor `made` the name that the rest of the graph knows it by."""
+        if self.nodes and list(self.nodes[-1].output) == [made]:
+            self.nodes[-1].output[0] = name
+        else:
+            self.nodes.append(helper.make_node("Identity", [made], [name], self.names.fresh(f"{self.prefix}/Identity")))
 
-
-def rewrite_operators(
-    model: Model, target: str | None = None, *, also: str | Iterable[str] = (), feeds: Any = None
-) -> Edit:
-    """Write the operators that the `target` TensorRT lacks, and those in `also`, as simpler ones."""
-    source, tensorrt = editable(model), resolve(target)
-    used = {node.op_type for node in all_nodes(source.proto) if is_standard(node)}
-    return _edit(
-        source, feeds, operators.rewrite, {kind for kind in used if not tensorrt.has_operator(kind)} | set(_names(also))
-    )
-
-
-def lower_opset(model: Model, version: int, *, feeds: Any = None) -> Edit:
-    """Take the model down to an older opset, 13 at the lowest."""
-    return _edit(model, feeds, opsets.lower, version)
-
-
-def add_preprocessing(
-    model: Model,
-    *,
-    channels: str = "bgr",
-    scale: float = 1 / 255,
-    mean: Sequence[float] = (0,),
-    std: Sequence[float] = (1,),
-    feeds: Any = None,
-) -> Edit:
-    """Take uint8 pixels, channels last and in the order `channels`, and compute (RGB * scale - mean) / std."""
-    if channels not in ("bgr", "rgb"):
-        raise failure("invalid-argument", f'channels must be "bgr" or "rgb", not {channels!r}')
-    return _edit(model, feeds, wrapping.preprocess, channels == "bgr", scale, tuple(mean), tuple(std))
-
-
-def add_nms(
-    model: Model,
-    target: str | None = None,
-    *,
-    confidence: float = 0.25,
-    iou: float = 0.7,
-    max_detections: int = 300,
-    feeds: Any = None,
-) -> Edit:
-    """Turn a raw YOLO head's output into (batch, max_detections, 6) rows of corners, score and class."""
-    if not (tensorrt := resolve(target)).has_operator("NonMaxSuppression"):
-        advice = "leave NMS to `trtkit.Detector`, or name another `target`"
-        raise failure("unsupported-op", f"the target `{tensorrt.name}` has no NonMaxSuppression", help=advice)
-    return _edit(model, feeds, wrapping.suppress, confidence, iou, max_detections)
-
-
-def to_fp16(model: Model, feeds: Any = None, *, keep: str | Iterable[str] = ()) -> Edit:
-    """Compute in FP16, except where values on `feeds` leave its range, and in the nodes or operators in `keep`."""
-    source = editable(model)
-    samples = checked_feeds(source, feeds)
-    edit = apply(
-        source, precision.to_half, samples or varied_feeds(source, source.inputs)[:1], _names(keep), samples=samples
-    )
-    if samples:
-        return edit
-    weak = warning(
-        "weak-evidence",
-        "value ranges were measured on random input",
-        help="give real samples: they may overflow where this did not",
-    )
-    return replace(edit, report=Report([*edit.report, weak]))
-
-
-def to_int8(model: Model, feeds: Any, *, keep: str | Iterable[str] = ()) -> Edit:
-    """Quantise with Q/DQ nodes, calibrated on `feeds`. The nodes or operators in `keep` stay in FP32."""
-    source = editable(model)
-    if not (samples := checked_feeds(source, feeds)):
-        raise failure(
-            "int8-calibration", "INT8 needs real sample input to calibrate on", help="give `feeds` or `images`"
-        )
-    return apply(source, precision.to_int8, samples, _names(keep), samples=samples)
+    def take(self) -> list[onnx.NodeProto]:
+        nodes, self.nodes = self.nodes, []
+        return nodes

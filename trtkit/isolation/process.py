@@ -14,8 +14,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from trtkit.files import PathLike
 from trtkit.findings import Finding, failure
-from trtkit.isolation.files import PathLike
 from trtkit.isolation.outcome import Outcome, Progress, Status
 
 _LOG_LIMIT = 1 << 20

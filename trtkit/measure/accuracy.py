@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from trtkit.files import read_text
 from trtkit.findings import failure
-from trtkit.isolation.text import read_text
-from trtkit.vision.decoding import overlap
-from trtkit.vision.detections import Detections
+from trtkit.vision.detect.decoder import overlap
+from trtkit.vision.detect.result import Detections
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)

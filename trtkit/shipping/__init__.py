@@ -1,7 +1,7 @@
 """Take an engine out of Python: as a C++ project, or as a Triton model repository."""
 
 from trtkit.shipping.cpp_project import cpp
-from trtkit.shipping.shipment import Shipment
+from trtkit.shipping.result import Shipment
 from trtkit.shipping.triton_repository import triton
 
 __all__ = ["Shipment", "cpp", "triton"]

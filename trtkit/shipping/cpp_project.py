@@ -8,24 +8,24 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from trtkit import files
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Finding, Report, failure, note, warning
-from trtkit.graph import half
+from trtkit.graph import fp16
 from trtkit.graph import source as sources
-from trtkit.isolation import files
-from trtkit.shipping import constants, writing
-from trtkit.shipping.cargo import Cargo, plain_version
-from trtkit.shipping.constants import constant
-from trtkit.shipping.recording import Recording
-from trtkit.shipping.shipment import Shipment
-from trtkit.shipping.tasks import TASKS, Task, Tensors, choose
-from trtkit.vision.gpu_steps import KERNELS
+from trtkit.shipping import cpp_constants, project_files
+from trtkit.shipping.cpp_constants import constant
+from trtkit.shipping.cpp_tasks import TASKS, Task, Tensors, choose
+from trtkit.shipping.engine_info import Cargo, plain_version
+from trtkit.shipping.result import Shipment
+from trtkit.shipping.self_test import Recording
+from trtkit.vision.gpu_preprocess import KERNELS
 
 # How far another engine of the same model may stray. FP32 engines use TF32, so they too differ from ONNX Runtime.
 TOLERANCES = {"fp32": 0.01, "fp16": 0.03, "int8": 0.15}
 COMMANDS = ("cmake -S . -B build", "cmake --build build -j", "build/self_test")
 
-_TEMPLATES = writing.TEMPLATES / "cpp"
+_TEMPLATES = project_files.TEMPLATES / "cpp"
 _USAGE = "usage.md"
 
 
@@ -56,7 +56,7 @@ def cpp(
     """
     if task not in (None, *TASKS):
         raise failure("invalid-argument", f"task must be one of {', '.join(TASKS)}, not {task!r}")
-    target = writing.vacant(folder)
+    target = project_files.vacant(folder)
     with contextlib.closing(Cargo(engine, onnx, plugins)) as cargo:
         project, findings = choose(cargo, task or (None if feeds is None else "tensors"), settings, images is not None)
         samples, other = (feeds, images) if isinstance(project, Tensors) else (images, feeds)
@@ -64,9 +64,9 @@ def cpp(
             wanted = "`feeds` (--input), not images" if other is images else "`images`, not feeds"
             raise failure("invalid-argument", f"a `{project.name}` project is tested on {wanted}")
         recording = project.record(samples) if cargo.runner else project.unrecorded()
-        with writing.filling(target) as scratch:
+        with project_files.filling(target) as scratch:
             _write(scratch, project, recording)
-            written = writing.listing(scratch)
+            written = project_files.listing(scratch)
         findings = [*cargo.findings, *findings, *_gaps(project), *recording.findings]
         details = {"task": project.name, "recorded_by": cargo.runner.backend if cargo.runner else None}
     return Shipment(target, written, details, list(COMMANDS), Report(findings))
@@ -85,10 +85,10 @@ def _write(folder: Path, project: Task, recording: Recording) -> None:
     testing = [
         constant("recorded", recording.count, "samples"),
         constant("recorded_engine", checksum, "the CRC-32 of the engine that ran them", "std::optional<std::uint32_t>"),
-        constant("tolerance", TOLERANCES[constants.precision_of(cargo) or "fp16"]),
+        constant("tolerance", TOLERANCES[cpp_constants.precision_of(cargo) or "fp16"]),
         *recording.constants,
     ]
-    building = constants.building(cargo, _write_onnx(folder, cargo), cargo.copy_plugins(folder, "model/plugins"))
+    building = cpp_constants.building(cargo, _write_onnx(folder, cargo), cargo.copy_plugins(folder, "model/plugins"))
     values = {
         "NAME": cargo.name,
         "TENSORRT": plain_version(cargo.version),
@@ -100,9 +100,9 @@ def _write(folder: Path, project: Task, recording: Recording) -> None:
         **_readme(project),
     }
     for part in ("common", *project.templates):
-        for name in writing.listing(_TEMPLATES / part):
+        for name in project_files.listing(_TEMPLATES / part):
             if name != _USAGE:
-                files.write(folder / name, writing.rendered(_TEMPLATES / part / name, values))
+                files.write(folder / name, project_files.rendered(_TEMPLATES / part / name, values))
 
 
 def _write_onnx(folder: Path, cargo: Cargo) -> str:
@@ -111,9 +111,9 @@ def _write_onnx(folder: Path, cargo: Cargo) -> str:
     if cargo.source is None:
         return plain
     sources.save(cargo.source.copy(), folder / plain)
-    if (constants.precision_of(cargo), cargo.source.precision) != ("fp16", "fp32"):
+    if (cpp_constants.precision_of(cargo), cargo.source.precision) != ("fp16", "fp32"):
         return plain
-    sources.save(half.convert(cargo.source)[0], folder / typed)
+    sources.save(fp16.convert(cargo.source)[0], folder / typed)
     return typed
 
 
@@ -157,7 +157,7 @@ def _gaps(project: Task) -> list[Finding]:
     if cargo.source is None:
         message = "the project has no ONNX model, so `build_engine` will need to be given one"
         findings.append(note("onnx-not-shipped", message, help="ship with `--onnx MODEL`"))
-    if not constants.precision_of(cargo):
+    if not cpp_constants.precision_of(cargo):
         message = "the engine's precision is unknown, so `build_engine` builds FP32 and the self-test allows for FP16"
         findings.append(note("precision-unknown", message, help="set `precision` in src/model.hpp"))
     return findings

@@ -12,7 +12,7 @@ import numpy as np
 
 from trtkit.engine.profiles import Profile
 from trtkit.findings import Finding, TrtkitError, note, warning
-from trtkit.shipping.cargo import Cargo
+from trtkit.shipping.engine_info import Cargo
 
 _DYNAMIC = (
     "build with a batch that ranges from 1; `trtkit fix MODEL.onnx -o NEW.onnx --batch dynamic` frees a fixed one"

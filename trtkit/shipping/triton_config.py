@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from trtkit.findings import failure
 from trtkit.graph.tensors import Shape, TensorSpec
-from trtkit.shipping.cargo import Cargo
+from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.project_files import quoted
 from trtkit.shipping.triton_batching import Batching
-from trtkit.shipping.writing import quoted
 
 TYPES = {
     "bool": "BOOL",

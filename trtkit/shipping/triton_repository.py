@@ -6,15 +6,15 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
+from trtkit import files
 from trtkit.findings import Finding, Report, failure
 from trtkit.graph import source as sources
-from trtkit.isolation import files
-from trtkit.shipping import triton_batching, triton_config, triton_releases, writing
-from trtkit.shipping.cargo import Cargo
-from trtkit.shipping.shipment import Shipment
+from trtkit.shipping import project_files, triton_batching, triton_config, triton_container
+from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.result import Shipment
 from trtkit.vision.tasks import task_of
 
-_TEMPLATES = writing.TEMPLATES / "triton"
+_TEMPLATES = project_files.TEMPLATES / "triton"
 
 
 def triton(
@@ -42,14 +42,14 @@ def triton(
     """
     if type(instances) is not int or not 0 < instances < 1024:
         raise failure("invalid-argument", f"instances must be a whole number from 1 to 1023, not {instances!r}")
-    if name is not None and (not isinstance(name, str) or name != writing.plain_name(name)):
+    if name is not None and (not isinstance(name, str) or name != project_files.plain_name(name)):
         message = f"a model's name is up to 64 letters and digits, with `_` or `-` between them, not {name!r}"
         raise failure("invalid-argument", message)
-    target = writing.vacant(folder)
-    with contextlib.closing(Cargo(engine, onnx, plugins)) as cargo, writing.filling(target) as scratch:
+    target = project_files.vacant(folder)
+    with contextlib.closing(Cargo(engine, onnx, plugins)) as cargo, project_files.filling(target) as scratch:
         name = name or cargo.name
         batches = triton_batching.decide(cargo, batching)
-        container, findings = triton_releases.container_for(cargo)
+        container, findings = triton_container.container_for(cargo)
         labels = _labels(cargo)
         files.write(
             scratch / name / "config.pbtxt", triton_config.config(cargo, name, batches, instances, bool(labels))
@@ -66,9 +66,9 @@ def triton(
             "CONTAINER": _container_text(cargo, findings),
             "BATCHING": _batching_text(batches.max_batch_size),
         }
-        files.write(scratch / "README.md", writing.rendered(_TEMPLATES / "README.md", values))
-        files.write(scratch / "client.py", writing.rendered(_TEMPLATES / "client.py.in", values))
-        written = writing.listing(scratch)
+        files.write(scratch / "README.md", project_files.rendered(_TEMPLATES / "README.md", values))
+        files.write(scratch / "client.py", project_files.rendered(_TEMPLATES / "client.py.in", values))
+        written = project_files.listing(scratch)
     details = {"name": name, "max_batch_size": batches.max_batch_size, "instances": instances, "container": container}
     commands = [serve, "python client.py"] if container else []
     return Shipment(target, written, details, commands, Report([*findings, *cargo.findings, *batches.findings]))
@@ -84,7 +84,7 @@ def _labels(cargo: Cargo) -> str:
 def _serve(container: str | None, plugins: list[str]) -> str:
     words = [
         'docker run --rm --gpus all -p 127.0.0.1:8001:8001 -v "$PWD:/models:ro"',
-        container or triton_releases.image("RELEASE"),
+        container or triton_container.image("RELEASE"),
         "tritonserver --model-repository=/models",
     ]
     if plugins:

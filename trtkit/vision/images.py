@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from trtkit import files
 from trtkit.cuda.arrays import DeviceView, as_array, to_host
 from trtkit.findings import failure
-from trtkit.isolation import files
 
 _LITTLE_ENDIAN = "<" + ("=" if sys.byteorder == "little" else "")
 

@@ -8,8 +8,8 @@ import os
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from trtkit.engine.lending import Lender
-from trtkit.engine.loading import opened
+from trtkit.engine.load import opened
+from trtkit.engine.pool import Lender
 from trtkit.engine.runner import Runner
 from trtkit.findings import failure
 from trtkit.graph.metadata import describe

@@ -9,13 +9,13 @@ import numpy as np
 
 from trtkit.engine.runner import Runner
 from trtkit.graph.tensors import TensorSpec, is_float
-from trtkit.vision.classifier import USUAL_SIZE, stretched
-from trtkit.vision.frames import frames
+from trtkit.vision.classify.classifier import USUAL_SIZE, stretched
 from trtkit.vision.inputs import Batches, input_size, required_image_input, tuned_shape
 from trtkit.vision.letterboxing import letterbox
-from trtkit.vision.networks import Network
-from trtkit.vision.segmenter import OVERLAP, sides_of, usual_stride
-from trtkit.vision.tiling import cover
+from trtkit.vision.network import Network
+from trtkit.vision.segment.segmenter import OVERLAP, sides_of, usual_stride
+from trtkit.vision.segment.tiles import cover
+from trtkit.vision.sources import frames
 
 
 def task_of(inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec], metadata: Mapping[str, Any]) -> str:

@@ -4,12 +4,13 @@ A `Picture` is SVG that follows the light or dark theme; `save` writes it to a f
 function, and `static()` gives what it shows without the controls.
 """
 
-from trtkit.measure.charts.picture import Picture
+from trtkit.render.picture import Picture
+from trtkit.viz.charts import bars, lines
+from trtkit.viz.controls import Widget
 from trtkit.viz.engines import engine_graph, layer_times
 from trtkit.viz.errors import error_map, output_errors
 from trtkit.viz.netron import view
 from trtkit.viz.overlays import detections, masks
-from trtkit.viz.plain import bars, lines
 from trtkit.viz.shapes import shape_profiles
 from trtkit.viz.speed import (
     accuracy_against_speed,
@@ -18,7 +19,6 @@ from trtkit.viz.speed import (
     precision_sweep,
     stage_breakdown,
 )
-from trtkit.viz.widget import Widget
 from trtkit.viz.widgets import detection_widget, install_widget, mask_widget, shape_widget
 
 __all__ = [

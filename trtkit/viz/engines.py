@@ -5,12 +5,12 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 
-from trtkit.measure.charts import kinds
-from trtkit.measure.charts.canvas import BLUE, GREEN, GREY, MARGIN, ORANGE, PURPLE, RED, Canvas, number
-from trtkit.measure.charts.picture import Picture
 from trtkit.measure.profiler.layers import Layer
 from trtkit.measure.profiler.result import TimeProfile
-from trtkit.viz import given
+from trtkit.render import kinds
+from trtkit.render.canvas import BLUE, GREEN, GREY, MARGIN, ORANGE, PURPLE, RED, Canvas, number
+from trtkit.render.picture import Picture
+from trtkit.viz import arguments
 
 _COLOURS = {"fp32": BLUE, "fp16": GREEN, "int8": PURPLE, "reformat": ORANGE, "unknown": GREY}
 _LEFT, _BOX, _HEIGHT, _STEP = 90, 440, 24, 34
@@ -31,14 +31,14 @@ def _legend(layers: Sequence[Layer]) -> list[tuple[str, str]]:
 
 def _checked(profile: object, count: int) -> TimeProfile:
     if not isinstance(count, int) or count < 1:
-        raise given.refusal("a count of at least 1", count)
-    return given.instance(profile, TimeProfile, "the result of `trtkit.profile`")
+        raise arguments.refusal("a count of at least 1", count)
+    return arguments.instance(profile, TimeProfile, "the result of `trtkit.profile`")
 
 
 def layer_times(profile: TimeProfile, *, by: str = "layer", count: int = 15) -> Picture:
     """The slowest layers, coloured by precision. `by="operator"` or `"precision"` adds them up in those groups."""
     if not _checked(profile, count).layers_ms:
-        raise given.refusal("the layers' times; from trtexec, that is the file of --exportProfile", profile.name)
+        raise arguments.refusal("the layers' times; from trtexec, that is the file of --exportProfile", profile.name)
     legend = []
     if by == "layer":
         legend = _legend(profile.slowest(count))
@@ -49,7 +49,7 @@ def layer_times(profile: TimeProfile, *, by: str = "layer", count: int = 15) -> 
     elif by == "precision":
         rows = [(name, ms, "", _colour(name)) for name, ms in profile.by_precision().items()]
     else:
-        raise given.refusal('`by` to be "layer", "operator" or "precision"', by)
+        raise arguments.refusal('`by` to be "layer", "operator" or "precision"', by)
     shown = [
         kinds.Bar(name, ms, f"{number(ms)} ms, {profile.share(ms):.0%}" + f", {does}" * bool(does), fill)
         for name, ms, does, fill in rows[:count]
@@ -66,7 +66,7 @@ def engine_graph(profile: TimeProfile, *, around: str | None = None, count: int 
     """
     layers = _checked(profile, count).layers
     if not layers:
-        raise given.refusal("layers; from trtexec, that is the file of --exportLayerInfo", profile.name)
+        raise arguments.refusal("layers; from trtexec, that is the file of --exportLayerInfo", profile.name)
     first = max(min(_centre(layers, around) - count // 2, len(layers) - count), 0)
     shown = range(first, min(first + count, len(layers)))
     canvas = Canvas(f"Layers of {profile.name} in {profile.backend}")
@@ -100,7 +100,7 @@ def _centre(layers: Sequence[Layer], around: str | None) -> int:
     exact = [index for index, layer in enumerate(layers) if around in (layer.name, *layer.nodes)]
     if found := exact or [index for index, layer in enumerate(layers) if str(around) in layer.name]:
         return found[0]
-    raise given.refusal("`around` to name a layer, or a node that was not optimised away", around)
+    raise arguments.refusal("`around` to name a layer, or a node that was not optimised away", around)
 
 
 def _links(layers: Sequence[Layer]) -> set[tuple[int, int]]:

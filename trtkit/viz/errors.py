@@ -11,11 +11,11 @@ from PIL import Image
 
 from trtkit.cuda.arrays import to_host
 from trtkit.findings import failure
-from trtkit.measure.charts import errors
-from trtkit.measure.charts.canvas import MARGIN, WIDTH, Canvas, css, number
-from trtkit.measure.charts.picture import Picture
-from trtkit.measure.comparison import Comparison
-from trtkit.viz import given, rasters
+from trtkit.measure.comparison import chart
+from trtkit.measure.comparison.result import Comparison
+from trtkit.render.canvas import MARGIN, WIDTH, Canvas, css, number
+from trtkit.render.picture import Picture
+from trtkit.viz import arguments, rasters
 
 _LEVELS = 15  # with one more for NaN, a cell takes four bits
 _STOPS = np.array([(12, 8, 40), (100, 22, 110), (200, 60, 80), (248, 145, 20), (250, 250, 160)])
@@ -28,9 +28,9 @@ _CELLS = 256
 
 def output_errors(comparison: Comparison) -> Picture:
     """Each output's largest error against what its precision allows, from the result of `compare`."""
-    if not given.instance(comparison, Comparison, "the result of `trtkit.compare`").outputs:
-        raise given.refusal("a comparison of at least one output", comparison.headline())
-    return errors.against_limits(comparison.outputs)
+    if not arguments.instance(comparison, Comparison, "the result of `trtkit.compare`").outputs:
+        raise arguments.refusal("a comparison of at least one output", comparison.headline())
+    return chart.against_limits(comparison.outputs)
 
 
 def error_map(reference: Any, candidate: Any, *, output: str | None = None, title: str = "Absolute error") -> Picture:
@@ -80,11 +80,11 @@ def error_map(reference: Any, candidate: Any, *, output: str | None = None, titl
 def _array(side: Any, output: str | None) -> np.ndarray:
     if isinstance(side, Mapping):
         if output not in side and (output is not None or len(side) != 1):
-            raise given.refusal(f"`output` to be one of {list(side)}", output)
+            raise arguments.refusal(f"`output` to be one of {list(side)}", output)
         side = next(iter(side.values())) if output is None else side[output]
     array = to_host(side) if hasattr(side, "shape") else np.asarray(side)
     if array.dtype.kind in "OSUc" or not array.size:
-        raise given.refusal("two arrays of numbers", side)
+        raise arguments.refusal("two arrays of numbers", side)
     return np.atleast_1d(array).astype(np.float64)
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from PIL import Image
 
 from trtkit.findings import failure
-from trtkit.measure.charts.canvas import MARGIN, WIDTH, Canvas, css, fitted, width_of
-from trtkit.measure.charts.picture import Picture
-from trtkit.vision.detections import Detections
-from trtkit.vision.drawing import class_colour
+from trtkit.render.canvas import MARGIN, WIDTH, Canvas, css, fitted, width_of
+from trtkit.render.picture import Picture
+from trtkit.vision.detect.result import Detections
+from trtkit.vision.draw import class_colour
 from trtkit.vision.images import as_frame
-from trtkit.vision.segmentation import Segmentation
-from trtkit.viz import given, rasters
+from trtkit.vision.segment.result import Segmentation
+from trtkit.viz import arguments, rasters
 
 _TALLEST, _NARROWEST = 420, 480
 _LABELLED = 40
@@ -32,7 +32,9 @@ def _fit(bgr: np.ndarray, room: float) -> tuple[Image.Image, float, float]:
 def detections(image: Any, found: Detections, *, truth: Detections | None = None, title: str = "") -> Picture:
     """The image with each box, its label and its score. The boxes of `truth` are dashed."""
     for boxes in (found, found if truth is None else truth):
-        given.instance(boxes, Detections, "`Detections`, which a `Detector` returns and `Detections.from_rows` makes")
+        arguments.instance(
+            boxes, Detections, "`Detections`, which a `Detector` returns and `Detections.from_rows` makes"
+        )
     frame = as_frame(image)
     pixels, width, height = _fit(frame.bgr(), WIDTH - 2 * MARGIN)
     canvas = Canvas(title, max(width + 2 * MARGIN, _NARROWEST))

@@ -7,7 +7,7 @@ import io
 
 from PIL import Image
 
-from trtkit.measure.charts.canvas import Canvas
+from trtkit.render.canvas import Canvas
 
 
 def paste(canvas: Canvas, image: Image.Image, x: float, width: float, height: float) -> None:

@@ -7,14 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trtkit import files
 from trtkit.engine import profiles, record
 from trtkit.engine.profiles import ShapeRange
 from trtkit.engine.runner import Runner
 from trtkit.findings import Report
-from trtkit.isolation import files
-from trtkit.measure.charts.canvas import BLUE, GREEN, MARGIN, RED, WIDTH, Canvas, fitted
-from trtkit.measure.charts.picture import Picture
-from trtkit.viz import given
+from trtkit.render.canvas import BLUE, GREEN, MARGIN, RED, WIDTH, Canvas, fitted
+from trtkit.render.picture import Picture
+from trtkit.viz import arguments
 
 _LEFT, _RIGHT = 100, WIDTH - 250
 
@@ -26,11 +26,11 @@ def ranges_of(shapes: Any, name: str | None) -> tuple[str, list[ShapeRange]]:
     elif isinstance(shapes, str | os.PathLike):
         built = record.read(files.readable(shapes, "engine-file-invalid"))[0]
         if built is None:
-            raise given.refusal("an engine that trtkit built; for any other, give `trtkit.load(engine)`", shapes)
+            raise arguments.refusal("an engine that trtkit built; for any other, give `trtkit.load(engine)`", shapes)
         shapes = built.profiles
     parsed = profiles.parse(shapes)
     if not parsed or not all(parsed):
-        raise given.refusal("an engine with dynamic shapes, or the `shapes` that `build` takes", shapes)
+        raise arguments.refusal("an engine with dynamic shapes, or the `shapes` that `build` takes", shapes)
     name = next(iter(parsed[0])) if name is None else name
     for number, profile in enumerate(parsed):
         where = f"profile {number}"
@@ -39,7 +39,7 @@ def ranges_of(shapes: Any, name: str | None) -> tuple[str, list[ShapeRange]]:
         Report(profiles._check_order(name, profile[name], where)).require()
     ranges = [profile[name] for profile in parsed]
     if len({len(limits.min) for limits in ranges}) > 1:
-        raise given.refusal("the same number of axes in each profile", ranges)
+        raise arguments.refusal("the same number of axes in each profile", ranges)
     return name, ranges
 
 
@@ -62,7 +62,7 @@ def shape_profiles(
     except TypeError:
         sizes = (-1,)
     if sizes is not None and (len(sizes) != rank or min(sizes, default=0) < 0):
-        raise given.refusal(f"a shape of {rank} whole numbers, none below zero", shape)
+        raise arguments.refusal(f"a shape of {rank} whole numbers, none below zero", shape)
     verdict = "accepted shapes"
     if sizes is not None:
         fitting = [str(number) for number, limits in enumerate(ranges) if limits.holds(sizes)]

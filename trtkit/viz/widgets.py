@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from trtkit.environment import compatibility, setups
-from trtkit.environment.checkup import Checkup
-from trtkit.environment.examining import doctor
-from trtkit.environment.numbering import cut
-from trtkit.measure.charts.picture import Picture
-from trtkit.vision.detections import Detections
-from trtkit.vision.detector import Detector
+from trtkit.environment import setups
+from trtkit.environment.doctor import doctor
+from trtkit.environment.result import Checkup
+from trtkit.releases import compatibility
+from trtkit.releases.versions import cut
+from trtkit.render.picture import Picture
+from trtkit.vision.detect.detector import Detector
+from trtkit.vision.detect.result import Detections
 from trtkit.vision.images import as_frame
-from trtkit.vision.segmenter import Segmenter
-from trtkit.viz import given, overlays
+from trtkit.vision.segment.segmenter import Segmenter
+from trtkit.viz import arguments, overlays
+from trtkit.viz.controls import Entry, Slider, Widget
 from trtkit.viz.shapes import ranges_of, shape_profiles
-from trtkit.viz.widget import Entry, Slider, Widget
 
 _GPUS = ("GTX 1080", "T4", "RTX 2080", "A100", "RTX 3090", "Orin", "L4", "RTX 4090", "H100", "B200", "RTX 5090")
 
@@ -28,7 +29,7 @@ def detection_widget(
 
     A head that needs no NMS gets no slider for `iou`, which would change nothing.
     """
-    frame = as_frame(image, given.instance(detector, Detector, "a `Detector`").channels)
+    frame = as_frame(image, arguments.instance(detector, Detector, "a `Detector`").channels)
     controls = {"confidence": Slider(confidence, 0, 1, 0.01), "iou": Slider(iou, 0, 1, 0.01)}
     if detector.layout.name == "nms-free":
         del controls["iou"]
@@ -45,7 +46,7 @@ def mask_widget(segmenter: Segmenter, image: Any, *, threshold: float | None = N
 
     A model with several output channels gets no slider for `threshold`, since each pixel takes its best class.
     """
-    frame = as_frame(image, given.instance(segmenter, Segmenter, "a `Segmenter`").channels)
+    frame = as_frame(image, arguments.instance(segmenter, Segmenter, "a `Segmenter`").channels)
     start = segmenter.threshold if threshold is None else threshold
     controls = {"threshold": Slider(start, 0, 1, 0.01), "opacity": Slider(0.5, 0, 1, 0.05)}
     if segmenter.classes > 1:
@@ -100,7 +101,7 @@ def install_widget(
         "os": (os, setups.SYSTEMS),
     }
     controls = {
-        name: Entry(given.instance(value, str, f"{name} as a string"), list(dict.fromkeys(suggestions)))
+        name: Entry(arguments.instance(value, str, f"{name} as a string"), list(dict.fromkeys(suggestions)))
         for name, (value, suggestions) in fields.items()
     }
 

@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 
 import trtkit
+from trtkit import files
 from trtkit.findings import Report, failure
-from trtkit.isolation import files
 
 _RECIPE = ("channels", "layout", "resize", "padding", "scale", "mean", "std", "dtype")
 _PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -49,7 +49,7 @@ def numbers(text: str) -> list[float]:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from trtkit.vision.drawing import encode
+    from trtkit.vision.draw import encode
 
     output = Path(arguments.output).expanduser() if arguments.output else None
     if output:

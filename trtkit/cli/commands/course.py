@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from trtkit.course import copying
+from trtkit.course import copy
 from trtkit.findings import failure
 from trtkit.findings.result import Result
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    result = copying.copy(arguments.folder)
+    result = copy.copy(arguments.folder)
     if arguments.no_open or arguments.json:
         return result
     if not importlib.util.find_spec("jupyterlab"):
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> Result:
 
 def _trust(paths: list[Path]) -> None:
     """Sign the course's own notebooks, so that their saved tables and graphs show with their styles."""
-    if pristine := [path for path in paths if copying.unchanged(path)]:
+    if pristine := [path for path in paths if copy.unchanged(path)]:
         command = [sys.executable, "-c", "from nbformat.sign import TrustNotebookApp as app; app.launch_instance()"]
         subprocess.run([*command, *pristine], capture_output=True, check=False)  # unsigned, they only look plainer
 

@@ -6,14 +6,14 @@ import argparse
 from typing import Any
 
 import trtkit
-from trtkit.cli import options, pictures
+from trtkit import files
+from trtkit.cli import image_commands, options
 from trtkit.findings import Finding, Report
 from trtkit.findings.result import Result
-from trtkit.isolation import files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pictures.add_sources(parser, "write each image here with its boxes drawn")
+    image_commands.add_sources(parser, "write each image here with its boxes drawn")
     parser.add_argument("--confidence", type=float, default=0.25, help="default: %(default)s")
     parser.add_argument("--iou", type=float, default=0.7, help="default: %(default)s")
     parser.add_argument("--max-detections", type=int, default=300, help="default: %(default)s")
@@ -26,11 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from trtkit.vision.drawing import encode
+    from trtkit.vision.draw import encode
 
-    settings = pictures.settings(arguments, "confidence", "iou", "max_detections", "classes", "layout", "size")
+    settings = image_commands.settings(arguments, "confidence", "iou", "max_detections", "classes", "layout", "size")
     findings: list[Finding] = []
-    images, folder = [], pictures.folder(arguments)
+    images, folder = [], image_commands.folder(arguments)
     with (
         trtkit.load(arguments.model, plugins=arguments.plugin) as runner,
         trtkit.Detector(runner, **settings) as detector,
@@ -38,13 +38,13 @@ def run(arguments: argparse.Namespace) -> Result:
         for found in detector.stream(
             arguments.images, keep_images=bool(folder), on_error=lambda problem: findings.extend(problem.report)
         ):
-            entry = pictures.entry(found, detections=found.to_list())
+            entry = image_commands.entry(found, detections=found.to_list())
             if folder:
                 path = folder.path_for(entry, "boxes.jpg")
                 files.write(path, encode(found.draw(found.image)))
                 entry["picture"] = str(path)
             images.append(entry)
-    return pictures.Listing(runner.backend, images, _rows, Report([*findings, *runner.report]))
+    return image_commands.Listing(runner.backend, images, _rows, Report([*findings, *runner.report]))
 
 
 def _rows(image: dict[str, Any]) -> list[tuple[str, ...]]:

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from trtkit.environment.examining import doctor
+    from trtkit.environment.doctor import doctor
 
     with progress.shown() as show:
         return doctor(

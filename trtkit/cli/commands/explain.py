@@ -20,8 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from trtkit.findings import failure, trtexec
-    from trtkit.workflow.explaining import explain
+    from trtkit.findings import failure
+    from trtkit.logs import trtexec
+    from trtkit.logs.explain import explain
 
     first, *others = arguments.subject
     if others:

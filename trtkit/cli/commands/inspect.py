@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from trtkit.workflow.inspecting import inspect
+    from trtkit.inspection.inspect import inspect
 
     return inspect(
         arguments.file,

@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from trtkit.graph.linting.running import lint
+    from trtkit.linter.lint import lint
 
     return lint(
         arguments.model,

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Result:
     from trtkit.graph.samples import read_arrays
-    from trtkit.measure.profiling import is_export, profile
+    from trtkit.measure.profiler.profile import is_export, profile
     from trtkit.vision.tasks import task_of
 
     shapes, *others = options.shapes(arguments.shapes) or [{}]

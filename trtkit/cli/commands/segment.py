@@ -6,14 +6,14 @@ import argparse
 from typing import Any
 
 import trtkit
-from trtkit.cli import options, pictures
+from trtkit import files
+from trtkit.cli import image_commands, options
 from trtkit.findings import Finding, Report
 from trtkit.findings.result import Result
-from trtkit.isolation import files
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    pictures.add_sources(parser, "write each image's mask, a PNG of class numbers, and its overlay here")
+    image_commands.add_sources(parser, "write each image's mask, a PNG of class numbers, and its overlay here")
     parser.add_argument("--threshold", type=float, default=0.5, help="a probability; default: %(default)s")
     parser.add_argument("--scores", choices=("logits", "probabilities"), help="by default a trial run tells")
     parser.add_argument("--stride", type=int, help="what the input's sides must be multiples of")
@@ -24,11 +24,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from trtkit.vision.drawing import encode
+    from trtkit.vision.draw import encode
 
-    settings = pictures.settings(arguments, "threshold", "scores", "stride", "tile", "overlap", "mean", "std")
+    settings = image_commands.settings(arguments, "threshold", "scores", "stride", "tile", "overlap", "mean", "std")
     findings: list[Finding] = []
-    images, folder = [], pictures.folder(arguments)
+    images, folder = [], image_commands.folder(arguments)
     with (
         trtkit.load(arguments.model, plugins=arguments.plugin) as runner,
         trtkit.Segmenter(runner, **settings) as segmenter,
@@ -36,14 +36,14 @@ def run(arguments: argparse.Namespace) -> Result:
         for found in segmenter.stream(
             arguments.images, overlay=bool(folder), on_error=lambda problem: findings.extend(problem.report)
         ):
-            entry = pictures.entry(found, size=list(found.mask.shape), classes=found.to_list())
+            entry = image_commands.entry(found, size=list(found.mask.shape), classes=found.to_list())
             if folder and found.overlay is not None:
                 mask, overlay = folder.path_for(entry, "mask.png"), folder.path_for(entry, "overlay.jpg")
                 files.write(mask, encode(found.mask, "PNG"))
                 files.write(overlay, encode(found.overlay))
                 entry |= {"mask": str(mask), "picture": str(overlay)}
             images.append(entry)
-    return pictures.Listing(runner.backend, images, _rows, Report([*findings, *runner.report]))
+    return image_commands.Listing(runner.backend, images, _rows, Report([*findings, *runner.report]))
 
 
 def _rows(image: dict[str, Any]) -> list[tuple[str, ...]]:

@@ -6,7 +6,7 @@ import argparse
 import functools
 
 import trtkit
-from trtkit.cli import options, pictures
+from trtkit.cli import image_commands, options
 from trtkit.findings.result import Result
 
 _SETTINGS = (
@@ -71,7 +71,9 @@ def run(arguments: argparse.Namespace) -> Result:
             batching=not arguments.no_batching,
             **common,
         )
-    settings = {name: value for name, value in pictures.settings(arguments, *_SETTINGS).items() if value is not None}
+    settings = {
+        name: value for name, value in image_commands.settings(arguments, *_SETTINGS).items() if value is not None
+    }
     return trtkit.shipping.cpp(
         arguments.engine,
         arguments.output,

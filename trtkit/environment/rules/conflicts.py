@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from trtkit.environment import compatibility
-from trtkit.environment.compatibility import Release
-from trtkit.environment.numbering import before, cut, differ, major, parts
 from trtkit.environment.setups import Setup
 from trtkit.findings import Severity
+from trtkit.releases import compatibility
+from trtkit.releases.compatibility import Release
+from trtkit.releases.versions import before, cut, differ, major, parts
 
 Remedy = Literal["", "tensorrt", "driver", "cuda", "cudnn", "python"]
 

@@ -13,15 +13,15 @@ import numpy as np
 import onnx
 
 from trtkit.findings import failure, warning
-from trtkit.graph.differences import Difference
+from trtkit.graph.edits.baked_sizes import PRIMES, Repairer
+from trtkit.graph.edits.constants import fold_in_place
 from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.edits.folding import fold_in_place
-from trtkit.graph.edits.repairs import PRIMES, Repairer
-from trtkit.graph.inference import extents, value_types
+from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.reference import Evaluator, Feeds
-from trtkit.graph.rewiring import set_property
 from trtkit.graph.samples import varied_feeds
+from trtkit.graph.shape_inference import extents, value_types
 from trtkit.graph.source import Source
+from trtkit.graph.surgery import set_property
 
 Sizes = Mapping[int, int | None]  # by axis; None makes it dynamic
 

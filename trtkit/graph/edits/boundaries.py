@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 import onnx
 
 from trtkit.findings import failure
-from trtkit.graph.differences import Difference
 from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.inference import value_types
+from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.reference import Evaluator, Feeds
-from trtkit.graph.rewiring import keep_only, prune, rename_everywhere
 from trtkit.graph.samples import varied_feeds
+from trtkit.graph.shape_inference import value_types
 from trtkit.graph.source import Source
-from trtkit.graph.walking import Names, reads
+from trtkit.graph.surgery import keep_only, prune, rename_everywhere
+from trtkit.graph.traversal import Names, reads
 
 
 def _require_tensors(source: Source, names: Iterable[str]) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 
 from trtkit.findings import Finding
-from trtkit.graph import heads
-from trtkit.graph.differences import Difference, Tolerance
+from trtkit.graph.outputs import heads
+from trtkit.graph.outputs.differences import Difference, Tolerance
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.samples import varied_feeds
 from trtkit.graph.source import Source

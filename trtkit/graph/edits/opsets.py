@@ -9,12 +9,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtkit.findings import TrtkitError, failure
-from trtkit.graph.edits import operators
 from trtkit.graph.edits.draft import Draft
-from trtkit.graph.inference import constants, extents, value_types
-from trtkit.graph.rewiring import Writer, attributes, graphs, keep_only, prune, set_nodes
+from trtkit.graph.rewrites import operators
+from trtkit.graph.shape_inference import constants, extents, value_types
 from trtkit.graph.source import Source
-from trtkit.graph.walking import all_nodes, is_standard, label, opset
+from trtkit.graph.surgery import Writer, attributes, graphs, keep_only, prune, set_nodes
+from trtkit.graph.traversal import all_nodes, is_standard, label, opset
 
 LOWEST = 13  # further down, operators differ in meaning and not only in form
 

@@ -10,15 +10,15 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from trtkit.findings import failure, note
-from trtkit.graph import half
-from trtkit.graph.differences import TOLERANCES, Difference, difference, incomparable, ranked_rows
+from trtkit.graph import fp16
 from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.heads import raw_head
-from trtkit.graph.inference import constants, element_types
+from trtkit.graph.outputs.differences import TOLERANCES, Difference, difference, incomparable, ranked_rows
+from trtkit.graph.outputs.heads import raw_head
 from trtkit.graph.reference import Evaluator, Feeds
-from trtkit.graph.rewiring import Writer, attributes, set_nodes
+from trtkit.graph.shape_inference import constants, element_types
 from trtkit.graph.source import Source
-from trtkit.graph.walking import is_standard, label, opset
+from trtkit.graph.surgery import Writer, attributes, set_nodes
+from trtkit.graph.traversal import is_standard, label, opset
 
 _HEADROOM = 2  # other input will go somewhat beyond the samples
 _SQUARING = ("Normalization", "ReduceL2", "ReduceSumSquare", "LRN")  # inside the operator, where no tensor shows it
@@ -103,16 +103,16 @@ def to_half(source: Source, samples: Sequence[Feeds], keep: Collection[str]) -> 
                 "fp16-overflow", f"{len(changes)} nodes would leave FP16's range, and stay in FP32", evidence=changes[0]
             )
         )
-    model, count = half.convert(source, kept)
+    model, count = fp16.convert(source, kept)
     changes.insert(0, f"converted {count} of {len(graph.node)} nodes to FP16")
     return Draft(model, changes if count else [], _Rounded(TOLERANCES["fp16"]), findings)
 
 
 def _out_of_range(node: onnx.NodeProto, largest: dict[str, float]) -> str:
-    limit = half.LARGEST / _HEADROOM
+    limit = fp16.LARGEST / _HEADROOM
     for name in (*node.input, *node.output):
         size = largest.get(name, 0)
-        if size > limit or 0 < size < half.SMALLEST:
+        if size > limit or 0 < size < fp16.SMALLEST:
             return f"`{name}` reaches {'only ' * (size < 1)}{size:.3g}"
     squares = any(word in node.op_type for word in _SQUARING) and node.op_type != "BatchNormalization"
     if squares and (size := largest.get(node.input[0], 0)) ** 2 > limit:

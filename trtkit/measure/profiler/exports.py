@@ -11,9 +11,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from trtkit import files
+from trtkit.files import read_text
 from trtkit.findings import Finding, Report, TrtkitError, failure
-from trtkit.isolation import files
-from trtkit.isolation.text import read_text
 from trtkit.measure.profiler import layers
 from trtkit.measure.profiler.layers import Layer
 from trtkit.measure.profiler.result import FORMAT, VERSION, TimeProfile

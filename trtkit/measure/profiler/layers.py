@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from trtkit.engine.versions import layer_precision
+from trtkit.engine.api import layer_precision
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import onnx
 
-from trtkit.graph.walking import all_nodes
+from trtkit.graph.traversal import all_nodes
 from trtkit.measure.profiler.layers import PROFILE_MARK, Layer
 
 _JOINT = re.compile(r"(?= \+ | \|\| |, |\.\.\.|[)\]}])|(?<= \+ )|(?<= \|\| )|(?<=, )|(?<=\.\.\.)|(?<=[(\[])|^|$")

@@ -19,7 +19,7 @@ from trtkit.cuda.arrays import to_host
 from trtkit.engine.runner import Runner
 from trtkit.graph import source as sources
 from trtkit.graph.reference import runtime
-from trtkit.graph.walking import reads
+from trtkit.graph.traversal import reads
 from trtkit.measure.profiler.layers import Layer
 from trtkit.measure.profiler.nodes import node_name
 from trtkit.measure.profiler.result import TimeProfile

@@ -15,8 +15,8 @@ import numpy as np
 from trtkit.cuda import nvtx
 from trtkit.cuda.memory import Buffer
 from trtkit.cuda.streams import Event, Stream
+from trtkit.engine.transfers import Results, Worker
 from trtkit.engine.trt_runner import TrtRunner
-from trtkit.engine.worker import Results, Worker
 from trtkit.measure.profiler import layers
 from trtkit.measure.profiler.result import TimeProfile
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from trtkit.findings import Report, markup, terminal
 from trtkit.findings.result import Result
-from trtkit.measure.charts import kinds
 from trtkit.measure.profiler.layers import Layer
+from trtkit.render import kinds
 
 FORMAT = "trtkit-profile"
 VERSION = 1

@@ -1,0 +1,180 @@
+"""The parts of triage, each by itself."""
+
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import faults, models
+from tests.support.helpers import fails
+from trtkit.crash import live, repair_jobs, session, trial, weights
+from trtkit.crash.case import Case
+from trtkit.crash.reducer import Reducer
+from trtkit.crash.subgraph import Cutter
+from trtkit.engine import profiles
+from trtkit.graph.reference import Evaluator
+from trtkit.graph.source import Source
+from trtkit.isolation import backtrace
+from trtkit.isolation.outcome import Outcome, Progress
+
+
+@pytest.fixture(scope="module")
+def opened():
+    with session.opened(60, 600, None) as opened:
+        yield opened
+
+
+@given(st.sets(st.integers(0, 399), min_size=1, max_size=4), st.lists(st.integers(0, 399), max_size=2))
+def test_the_reducer_finds_exactly_the_needed_nodes_whatever_it_suspects(needed, suspects):
+    tried = []
+
+    def test(nodes):
+        tried.append(nodes)
+        return needed <= nodes
+
+    reducer = Reducer(range(400), test, lambda node: {max(node - 1, 0), min(node + 1, 399)})
+    assert reducer.run(suspects) == needed
+    assert len(tried) == len(set(tried)) < 30 * len(needed) + 5
+
+
+def test_any_cut_computes_what_it_did_in_the_whole_model(opened):
+    text = """(float[n, 4] x) => (float[n, 4] y) {
+        size = Shape(x) two = Constant<value = float {2}>() a = Mul(x, two) flat = Reshape(a, row)
+        clipped = Clip(flat, "", two) back = Reshape(clipped, size) total = ReduceSum<keepdims = 0>(back)
+        positive = Greater(total, two)
+        y = If(positive) <then_branch = t () => (float[n, 4] p) { p = Neg(a) },
+                          else_branch = e () => (float[n, 4] q) { q = Abs(back) }> }"""
+    model, feeds = models.model(text, row=[-1]), {"x": models.random(3, 4)}
+    case = Case(Source(model), profiles=profiles.parse({"x": ((1, 4), (3, 4), (5, 4))}), feeds=feeds)
+    whole = Evaluator(case.source, [node.output[0] for node in model.graph.node])(feeds)
+    cutter, generator = Cutter(opened, case, real_values=True), np.random.default_rng(0)
+    for _ in range(25):
+        part = cutter.cut(cutter.closure(generator.choice(9, generator.integers(1, 5)).tolist()))
+        assert profiles.check(part.source, part.profiles, []).ok
+        for name, value in Evaluator(part.source)(part.feeds).items():
+            np.testing.assert_array_equal(value, whole[name])
+
+
+def test_shapes_become_constants_even_after_a_node_that_onnx_runtime_lacks(opened):
+    text = """(float[2, 6] x) => (float[6, 2] y) <float[2, 6] a> {
+        a = custom.Mystery(x) size = Shape(a) turned = Gather(size, order) y = Reshape(a, turned) }"""
+    cutter = Cutter(opened, Case(Source(models.model(text, order=[1, 0]))), real_values=False)
+    graph = cutter.cut(cutter.closure({3})).model.graph
+    assert [node.op_type for node in graph.node] == ["Reshape"]
+    assert onnx.numpy_helper.to_array(graph.initializer[0]).tolist() == [6, 2]
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize("corners", [0, 1])
+def test_the_rewritten_grid_sample_gives_the_same_values(mode, padding, corners):
+    source = Source(faults.volume_sampler(f'<mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}>'))
+    draft = repair_jobs.rewrite_forms(source, {"GridSample"})
+    assert "GridSample" not in [node.op_type for node in draft.model.graph.node]
+    assert repair_jobs.prove(source, draft, None).differences[0].max_error < 1e-5
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        faults.volume_sampler('<padding_mode = "reflection">'),
+        models.model("(int8[4] x) => (int8[4] y) { y = Add(x, x) }"),
+        models.model(
+            '(float[1, 1, 4, 4] x) => (float[1, 1, 2, 2] y) { y = Resize<antialias = 1, mode = "linear">(x, "", s) }',
+            18,
+            s=np.float32([1, 1, 0.5, 0.5]),
+        ),
+    ],
+    ids=["reflection", "integers that wrap around", "shrinking"],
+)
+def test_a_form_whose_rewrite_would_differ_is_left_alone(model):
+    assert not repair_jobs.rewrite_forms(Source(model), {"GridSample", "Add", "Resize"}).changes
+
+
+def test_an_operator_that_onnx_runtime_lacks_is_still_compared():
+    source = Source(models.model("(int16[4] x) => (int16[4] y) { y = Max(x, floor) }", floor=np.int16([0, 1, 0, 1])))
+    draft = repair_jobs.rewrite_forms(source, {"Max"})
+    assert repair_jobs.prove(source, draft, None).differences
+    draft.model.graph.node[2].op_type = "Min"
+    with fails("edit-changed-outputs"):
+        repair_jobs.prove(source, draft, None)
+
+
+def test_a_short_bias_is_a_weight_and_sizes_and_scales_are_not():
+    text = """(float[1, 3, 4, 4] x) => (float[?] y) {
+        bias = Constant<value = float[3, 1, 1] {1, 2, 3}>() a = Add(x, bias) b = Resize(a, "", scales)
+        c = Mul(b, single) y = Reshape(c, shape) }"""
+    model = models.model(text, scales=np.float32([1, 1, 2, 2]), single=np.float32(2), shape=[1, -1])
+    assert weights.found_in(model) == ["bias"]
+
+
+def test_a_fingerprint_ignores_names_sizes_and_paths_but_not_the_complaint():
+    first = trial.fingerprint("[12:00] /tmp/a/m.onnx: conv: reshape changes volume [1,8] to [2,4]", {"conv", "fc"})
+    assert first == trial.fingerprint("[12:05] /tmp/b/m.onnx: fc: reshape changes volume [3] to [9]", {"conv", "fc"})
+    assert first != trial.fingerprint("[12:00] /tmp/a/m.onnx: conv: stride must be positive", {"conv", "fc"})
+
+
+@pytest.mark.parametrize(
+    ("returncode", "starved", "ending", "words"),
+    [
+        (-9, True, "out-of-memory", "ran out of memory"),
+        (-9, False, "killed", "SIGKILL"),
+        (-11, True, "crash", "SIGSEGV"),
+        (0xC0000005, False, "crash", "access violation"),
+    ],
+)
+def test_a_death_is_named_by_its_signal_and_the_kernels_count(returncode, starved, ending, words):
+    outcome = Outcome("crashed", None, (), "", returncode, "build", "", "", 1.0)
+    result = trial.of_outcome(outcome, "TensorRT", (), 60, starved)
+    assert result.ending == ending
+    assert words in result.findings[0].message
+
+
+def test_the_kernels_line_is_that_of_the_right_process():
+    lines = [
+        "[91.2] app[412]: segfault at 0 ip 00007f1c2 sp 00007ffd error 4 in libnvinfer.so.8.5.3[7f1c000+1000]",
+        "[95.0] other[4120]: segfault at 0 ip 00007f1c2 sp 00007ffd error 4 in libc.so.6[7f1c000+1000]",
+    ]
+    assert backtrace.from_kernel(lines, 412) == (lines[0], "libnvinfer.so.8.5.3")
+    assert backtrace.from_kernel(lines, 41) == ("", "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
+@pytest.mark.parametrize("fork", [True, False])
+def test_a_worker_is_reused_shows_where_it_hangs_and_outlives_a_crash(opened, fork):
+    worker = opened.worker(fork=fork)
+
+    def run(job, silence=60, **arguments):
+        worker.send(job, arguments)
+        return worker.receive(silence, lambda stage: None)
+
+    identity = "os:getppid" if fork else "os:getpid"
+    assert run(identity).value == run(identity).value
+    hang = trial.of_outcome(run("tests.support.faults:hang", 0.3), "it", (), 0.3, False)
+    assert (hang.ending, hang.stage) == ("hang", "build")
+    assert "in hang" in hang.python_stack
+    assert run("os:abort").signal == "SIGABRT"
+    assert run(identity).status == "ok"
+
+
+def test_a_notebook_shows_each_step_and_then_nothing(monkeypatch):
+    pytest.importorskip("IPython")
+    from IPython.core.interactiveshell import InteractiveShell
+
+    shell, shown = InteractiveShell.instance(), []
+    monkeypatch.setattr(shell.display_pub, "publish", lambda data, **_: shown.append(data["text/html"]))
+    try:
+        with live.shown(None) as show:
+            assert show is None  # IPython in a terminal cannot update a display
+        monkeypatch.setattr(shell, "kernel", object(), raising=False)
+        with live.shown(None) as show:
+            show(Progress("reproduce", "", None, 1))
+            show(Progress("reduce", "<12> nodes left", None, 2))
+    finally:
+        InteractiveShell.clear_instance()
+    assert "reproduce" in shown[-2]
+    assert "&lt;12&gt; nodes left" in shown[-2]
+    assert shown[-1] == ""

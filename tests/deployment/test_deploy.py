@@ -1,0 +1,101 @@
+import re
+import shutil
+
+import onnx
+import pytest
+
+import trtkit
+from tests.support import models
+from tests.support.helpers import command, command_json, fails
+from trtkit.cuda.driver import find_gpu
+
+pytestmark = [pytest.mark.rtx, pytest.mark.skipif(find_gpu() is not None, reason="describes a machine with no GPU")]
+
+
+def statuses(result):
+    return {stage.name: stage.status for stage in result.stages}
+
+
+def test_with_no_model_it_deploys_mnist(tmp_path):
+    status, data = command_json("deploy", cwd=tmp_path)
+    stages = {stage["name"]: stage for stage in data["stages"]}
+    assert (status, data["verified"]) == (0, False)
+    assert [stages[name]["status"] for name in ("check", "build", "verify", "benchmark")] == [
+        "ok",
+        "ok",
+        "skipped",
+        "ok",
+    ]
+    assert "no GPU" in stages["verify"]["summary"] and "no engine was timed" in stages["benchmark"]["summary"]
+    assert int(re.search(r"(\d+) of 1000", stages["check"]["summary"])[1]) > 980
+    assert (tmp_path / data["engine"]).exists() and "not been verified" in (tmp_path / data["html"]).read_text()
+
+
+def test_ultralytics_weights_to_a_self_contained_report(test_data, tmp_path):
+    weights = shutil.copyfile(test_data("data/yolo26n.pt"), tmp_path / "我的 模型.pt")
+    (tmp_path / "我的 模型.onnx").write_text("mine")
+    result = trtkit.deploy(weights, tmp_path / "out")
+    result.require()
+    assert "1 bus, 4 person" in result.stage("check").summary
+    assert (tmp_path / "我的 模型.onnx").read_text() == "mine"
+    links = re.findall(r'(?:src|href)="([^"]{0,22})', result.html.read_text(encoding="utf-8"))
+    assert "data:image/jpeg;base64" in links and all(link.startswith("data:image/") for link in links)
+
+
+def test_a_file_that_is_not_ultralytics_weights(tmp_path):
+    (tmp_path / "m.pt").write_bytes(b"PK\x03\x04" + bytes(99))
+    result = trtkit.deploy(tmp_path / "m.pt", tmp_path / "out")
+    assert (result.report.errors[0].code, statuses(result)["build"]) == ("export-failed", "skipped")
+
+
+def test_without_tensorrt_it_does_the_rest(tmp_path):
+    result = trtkit.deploy(models.conv(), tmp_path, flavour="tensorrt")
+    assert result.report.ok and result.engine is None
+    assert (statuses(result)["build"], statuses(result)["benchmark"]) == ("skipped", "ok")
+    assert "not installed" in result.stage("build").summary
+
+
+def test_an_endless_model_is_refused_and_a_slow_one_stopped(tmp_path):
+    assert statuses(trtkit.deploy(models.endless(), tmp_path))["lint"] == "failed"
+    slow = models.model(
+        """(float[512, 512] x) => (float[512, 512] y) { y = Loop(turns, "", x) <
+            body = b (int64 i, bool go, float[512, 512] v) => (bool more, float[512, 512] w) {
+                more = Identity(go) w = MatMul(v, v) }> }""",
+        turns=100_000,
+    )
+    result = trtkit.deploy(slow, tmp_path, timeout=5)
+    assert (result.report.errors[0].code, statuses(result)["check"]) == ("timeout", "failed")
+
+
+def test_what_the_target_lacks_is_fixed(tmp_path):
+    text = "(float[1, 4] x) => (float[1, 4] y) { n = NonZero(k) c = Cast<to = 1>(n) y = Add(x, c) }"
+    result = trtkit.deploy(models.model(text, k=[1, 0, 1, 1, 1]), tmp_path, precision="fp32")
+    assert [statuses(result)[name] for name in ("lint", "fix", "build")] == ["ok"] * 3, result
+    assert result.report.codes == ["no-gpu"]
+
+
+def test_samples_that_overflow_fp16_change_what_is_built(tmp_path):
+    result = trtkit.deploy(models.overflowing("rms"), tmp_path, feeds=models.random(4, 64))
+    assert "fp16-overflow" in result.report.codes and result.report.ok
+    assert set(result.stage("build").results[0].record.layer_precisions) == {"fp16", "fp32"}
+
+
+def test_int8_is_calibrated_on_the_samples(tmp_path):
+    status, data = command_json("deploy", "--precision", "int8", "-o", tmp_path)
+    assert (status, data["stages"][5]["results"][0]["record"]["precision"]) == (0, "int8"), data
+
+
+def test_a_refusal_is_in_the_report_with_its_names_as_text(tmp_path):
+    model = models.model("(float[1] x) => (float[1] y) { y = custom.Mystery(x) }")
+    model.graph.node[0].name = "<img src=x onerror=alert(1)>"
+    onnx.save(model, tmp_path / "<i>.onnx")
+    done = command("deploy", tmp_path / "<i>.onnx", "-o", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert done.returncode == 1 and "unsupported-op" in done.stdout
+    assert "&lt;img src=x" in page and "<img" not in page and "<i>" not in page
+
+
+def test_a_missing_model_makes_no_folder(tmp_path):
+    with fails("file-not-found"):
+        trtkit.deploy(tmp_path / "none.onnx", tmp_path / "out")
+    assert not list(tmp_path.iterdir())

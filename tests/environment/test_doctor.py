@@ -1,0 +1,246 @@
+"""`doctor` on this machine, and on environments made of links to real packages and then really broken."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import venv
+from pathlib import Path
+
+import psutil
+import pytest
+
+import trtkit
+from tests.support.helpers import ROOT, command, command_json, fails
+from trtkit.cuda.driver import find_gpu
+from trtkit.findings import catalogue
+
+pytestmark = [pytest.mark.rtx, pytest.mark.skipif(sys.platform != "linux", reason="breaks ELF libraries")]
+
+CORE, PARSER = "tensorrt_rtx_libs/libtensorrt_rtx.so.1", "tensorrt_rtx_libs/libtensorrt_onnxparser_rtx.so.1"
+BINDINGS = "tensorrt_rtx_bindings/tensorrt_rtx.so"
+
+
+class Environment:
+    def __init__(self, folder):
+        venv.create(folder, symlinks=True)
+        self.folder, self.python = folder, folder / "bin" / "python"
+        self.site = next(folder.glob("lib/*/site-packages"))
+        self.link("tensorrt_rtx", "tensorrt_rtx*")
+
+    def link(self, module, pattern):
+        """Folders are new and files are links, so that one file can be replaced without touching the original."""
+        site = Path(importlib.util.find_spec(module).origin).parents[1]
+        for source in site.glob(pattern):
+            skipped = shutil.ignore_patterns("__pycache__", "tests", "backend")
+            shutil.copytree(source, self.site / source.name, copy_function=os.symlink, ignore=skipped)
+
+    def remove(self, pattern):
+        for path in list(self.site.glob(pattern)):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def edit(self, name, change):
+        (path,) = self.site.glob(name)
+        before = path.read_bytes()
+        path.unlink()
+        path.write_bytes(change(before))
+        assert path.read_bytes() != before
+
+    def doctor(self, **options):
+        return trtkit.doctor(interpreter=self.python, **options)
+
+    def imports(self, module="tensorrt_rtx", prelude="true"):
+        line = f"{prelude}; {self.python} -B -c 'import {module}'"
+        return subprocess.run(["bash", "-c", line], capture_output=True).returncode == 0
+
+
+@pytest.fixture
+def env(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Environment(tmp_path / "env")
+
+
+def without_libraries(env):
+    env.remove("tensorrt_rtx*libs*")
+
+
+def without_bindings(env):
+    env.remove("tensorrt_rtx*bindings*")
+
+
+def only_the_bindings_wheel(env):
+    without_libraries(env)
+    half_uninstalled(env)
+
+
+def half_uninstalled(env):
+    env.remove("tensorrt_rtx")
+
+
+def library_deleted(env):
+    env.remove(CORE)
+
+
+def library_cut_short(env):
+    env.edit(PARSER, lambda content: content[:100_000])
+
+
+def library_lacking_a_symbol(env):
+    env.edit(PARSER, lambda content: content.replace(b"createNvOnnxParser_INTERNAL", b"createNvOnnxParser_RENAMED_"))
+
+
+def built_for_newer_glibc(env):
+    env.edit(PARSER, lambda content: content.replace(b"GLIBC_2.14\0", b"GLIBC_9.14\0"))
+
+
+def built_for_newer_libstdcxx(env):
+    env.edit(PARSER, lambda content: content.replace(b"GLIBCXX_3.4\0", b"GLIBCXX_9.4\0"))
+
+
+def built_for_32_bits(env):
+    env.edit(BINDINGS, lambda content: content[:4] + b"\x01" + content[5:])
+
+
+def crashing(env):
+    env.edit("tensorrt_rtx_libs/__init__.py", lambda content: content + b"\nctypes.string_at(0)\n")
+
+
+def source_cut_short(env):
+    env.edit("tensorrt_rtx_bindings/__init__.py", lambda content: content[: content.index(b"warnings.warn(") + 14])
+
+
+@pytest.mark.parametrize(
+    ("damage", "code", "text"),
+    [
+        (without_libraries, "library-not-found", "without their libraries"),
+        (without_bindings, "library-not-found", "without its bindings"),
+        (only_the_bindings_wheel, "library-not-found", "without their libraries"),
+        (half_uninstalled, "import-failed", "no `tensorrt_rtx` module"),
+        (library_deleted, "library-not-found", "libtensorrt_rtx.so.1 is missing"),
+        (library_cut_short, "library-not-found", "has 100,000 of"),
+        (library_lacking_a_symbol, "library-mismatch", "undefined symbol"),
+        (built_for_newer_glibc, "glibc-too-old", "needs glibc 9.14"),
+        (built_for_newer_libstdcxx, "library-mismatch", "GLIBCXX_9.4"),
+        (built_for_32_bits, "wheel-platform", "wrong ELF class"),
+        (crashing, "native-crash", "SIGSEGV"),
+        (source_cut_short, "import-failed", "SyntaxError"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_broken_tensorrt_gets_its_cause_and_nothing_else(env, damage, code, text):
+    damage(env)
+    assert not env.imports()
+    report = env.doctor()
+    assert [finding.code for finding in report.errors] == [code], report
+    assert text in str(report[0])
+    assert report[0].help
+    assert set(report.codes) <= set(catalogue.entries())
+
+
+def test_the_unbroken_links_get_no_error(env):
+    report = env.doctor()
+    assert env.imports()
+    assert report.ok, report
+    assert "package-missing" in report.codes
+
+
+def test_wheels_for_two_cudas(env):
+    (info,) = env.site.glob("tensorrt_rtx_cu1?_libs*info")
+    other = {"12": "13", "13": "12"}[info.name[15:17]]
+    shutil.copytree(info, info.with_name(info.name[:15] + other + info.name[17:]))
+    finding = env.doctor()[0]
+    assert (finding.code, finding.severity) == ("library-mismatch", "error")
+    assert "tensorrt-rtx-cu12-libs" in finding.help and "tensorrt-rtx-cu13-libs" in finding.help
+
+
+def test_bindings_of_another_release_than_the_library(env):
+    env.edit("tensorrt_rtx_bindings/__init__.py", lambda content: content + b"\n__version__ = '1.4.0.76'\n")
+    finding = env.doctor()[0]
+    assert (finding.code, finding.severity) == ("library-mismatch", "error")
+    assert finding.where.endswith("libtensorrt_rtx.so.1")
+
+
+def test_libraries_off_the_path_get_a_command_that_works(env, tmp_path, monkeypatch):
+    root = tmp_path / "it's $(TensorRT)"
+    root.mkdir()
+    shutil.move(env.site / "tensorrt_rtx_libs", root / "lib")
+    env.remove("tensorrt_rtx*libs*")
+    monkeypatch.setenv("TENSORRT_ROOT", str(root))
+    finding = env.doctor()[0]
+    assert finding.code == "library-not-found"
+    assert not env.imports()
+    assert env.imports(prelude=finding.help)
+
+
+@pytest.mark.parametrize("name", ["tensorrt.py", "tensorrt_rtx/__init__.py"])
+def test_a_local_file_is_named_and_never_run(env, tmp_path, monkeypatch, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("open('ran', 'w')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    report = env.doctor()
+    assert [finding.code for finding in report.errors] == ["module-shadowed"]
+    assert report.snapshot.module("tensorrt_rtx").status == "ok"
+    assert not (tmp_path / "ran").exists()
+    subprocess.run(report[0].help, shell=True, check=True)
+    assert env.doctor().ok
+
+
+def test_a_hanging_import_is_stopped(env):
+    env.edit("tensorrt_rtx_libs/__init__.py", lambda content: content + b"\nctypes.CDLL(None).pause()\n")
+    earlier = set(psutil.Process().children())
+    report = env.doctor(timeout=4)
+    assert report[0].code == "timeout", report
+    assert set(psutil.Process().children()) <= earlier
+
+
+def test_the_command_works_when_numpy_is_broken(env):
+    env.link("numpy", "numpy*")
+    env.link("onnx", "onnx")
+    env.remove("numpy/*core/_multiarray_umath*")
+    done = subprocess.run([env.python, "-B", "-m", "trtkit", "doctor", "--json"], cwd=ROOT, capture_output=True)
+    errors = [item for item in json.loads(done.stdout)["findings"] if item["severity"] == "error"]
+    assert done.returncode == 1
+    assert [(item["code"], item["message"].split()[0]) for item in errors] == [("import-failed", "numpy")]
+
+
+def test_no_tensorrt_is_no_error(env):
+    env.remove("tensorrt*")
+    report = env.doctor()
+    assert report.ok
+    assert "pip install" in next(item.help for item in report if item.code == "tensorrt-missing")
+
+
+@pytest.mark.parametrize(("program", "code"), [("absent", "python-unusable"), ("/bin/true", "child-failed")])
+def test_an_interpreter_that_is_none_is_a_finding(program, code):
+    assert trtkit.doctor(interpreter=program).codes == [code]
+
+
+@pytest.mark.skipif(find_gpu() is not None, reason="needs a machine with no GPU")
+def test_this_machine_builds_the_trial_and_its_snapshot_is_judged_alike(tmp_path, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "s3cret")
+    monkeypatch.setenv("LOGNAME", "jdoe")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/home/asmith/lib:/data/jdoe/lib")
+    status, data = command_json("doctor", "--save", tmp_path / "a.json")
+    assert status == 0
+    assert data["snapshot"]["trial"]["status"] == "built"
+    assert "you can still" in data["findings"][0]["help"]
+    assert data["facts"]["libtensorrt_rtx.so.1"].endswith(CORE)
+    saved = (tmp_path / "a.json").read_text()
+    assert not [word for word in ("s3cret", "jdoe", "asmith") if word in saved]
+    again = trtkit.doctor(snapshot=tmp_path / "a.json", against=tmp_path / "a.json")
+    assert again.codes == [finding["code"] for finding in data["findings"]]
+    assert again.differences == []
+    with fails("output-overwrites-input"):
+        trtkit.doctor(snapshot=tmp_path / "a.json", save=tmp_path / "a.json")
+
+
+def test_without_the_trial_it_is_quick():
+    def spent():
+        started, before = time.monotonic(), sum(os.times()[:4])
+        assert command("doctor", "--no-trial").returncode == 0
+        return min(time.monotonic() - started, sum(os.times()[:4]) - before)  # CPU time stands in on a busy machine
+
+    assert any(spent() < 3 for _ in range(3))

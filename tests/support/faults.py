@@ -1,0 +1,118 @@
+"""Faulty nodes, and planting them in a sound model."""
+
+import time
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from tests.support import models
+from trtkit.isolation.job import stage
+
+GUILTY = "planted"
+
+
+def _node(op_type, *inputs, outputs=("bad",), **attributes):
+    return helper.make_node(op_type, inputs, outputs, GUILTY, **attributes)
+
+
+def _ints(*values):
+    return np.array(values, np.int64)
+
+
+def kinds(x):
+    """For each kind, nodes that make a float tensor `bad` from the 4-D tensor `x`, and their constants."""
+    cast = helper.make_node("Cast", ["other"], ["bad"], to=TensorProto.FLOAT)
+    flat = helper.make_node("Reshape", [x, "row"], ["flat"])
+    return {
+        "DepthToSpace, block size 0": ([_node("DepthToSpace", x, blocksize=0)], {}),
+        "SpaceToDepth, block size 0": ([_node("SpaceToDepth", x, blocksize=0)], {}),
+        "unknown operator": ([_node("Mystery", x, domain="custom")], {}),
+        "Det": ([_node("Det", x)], {}),
+        "NonZero": ([_node("NonZero", x, outputs=["other"]), cast], {}),
+        "MaxPool with indices": ([_node("MaxPool", x, outputs=["bad", "indices"], kernel_shape=[1, 1])], {}),
+        "MaxPool, stride 0": ([_node("MaxPool", x, kernel_shape=[1, 1], strides=[0, 0])], {}),
+        "Conv, empty weight name": ([_node("Conv", x, "")], {}),
+        "Resize, empty optional inputs": ([_node("Resize", x, "", "")], {}),
+        "Slice, step 0": (
+            [_node("Slice", x, "zero", "one", "one", "zero")],
+            {"zero": _ints(0), "one": _ints(1)},
+        ),
+        "TopK of 5000": (
+            [flat, _node("TopK", "flat", "k", outputs=["bad", "indices"])],
+            {"row": _ints(1, -1), "k": _ints(5000)},
+        ),
+        "FP16 added to FP32": ([_node("Add", x, "half")], {"half": np.ones(1, np.float16)}),
+        "asymmetric quantisation": (
+            [
+                _node("QuantizeLinear", x, "scale", "point", outputs=["other"]),
+                helper.make_node("Cast", ["other"], ["bad"], to=TensorProto.FLOAT),
+            ],
+            {"scale": np.float32(0.1), "point": np.int8(3)},
+        ),
+    }
+
+
+KINDS = list(kinds("x"))
+
+
+def plant(model, kind, share):
+    """A copy with a fault after the Conv that lies `share` of the way through. The outputs depend on the fault."""
+    planted = onnx.ModelProto()
+    planted.CopyFrom(model)
+    graph = planted.graph
+    places = [index for index, node in enumerate(graph.node) if node.op_type == "Conv"]
+    place = places[round(share * (len(places) - 1))]
+    result, graph.node[place].output[0] = graph.node[place].output[0], "sound"
+    nodes, constants = kinds("sound")[kind]
+    nodes += [
+        helper.make_node("ReduceMean", ["bad"], ["mean"], keepdims=0),
+        helper.make_node("Add", ["sound", "mean"], [result]),
+    ]
+    for offset, node in enumerate(nodes, 1):
+        graph.node.insert(place + offset, node)
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
+    if any(node.domain for node in nodes):
+        planted.opset_import.add(domain="custom", version=1)
+    return planted
+
+
+def chain(length=12, **faulty):
+    """Elementwise nodes `n0`, `n1`, ... in a row. A keyword such as `n3="Tanh"` changes one's operator."""
+    nodes = [
+        helper.make_node(faulty.get(f"n{index}", "Abs"), [f"t{index}"], [f"t{index + 1}"], f"n{index}")
+        for index in range(length)
+    ]
+    ends = [[helper.make_tensor_value_info(f"t{index}", TensorProto.FLOAT, [2, 8])] for index in (0, length)]
+    graph = helper.make_graph(nodes, "chain", *ends)
+    return helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def named(model):
+    """Name each node after its first output."""
+    for node in model.graph.node:
+        node.name = node.output[0]
+    return model
+
+
+def volume_sampler(settings=""):
+    """A valid 5-D GridSample, among other nodes."""
+    text = f"""(float[1, 2, 3, 4, 5] x, float[1, 2, 3, 2, 3] g) => (float[1, 2, 2, 3, 2] y) {{
+        a = Relu(x) wide = Mul(g, reach) grid = Sub(wide, shift) s = GridSample{settings}(a, grid) y = Neg(s) }}"""
+    return named(models.model(text, 20, reach=np.float32(2.6), shift=np.float32(1.3)))
+
+
+def root_of_negative():
+    """NaN starts at the node `root`, given input below -1."""
+    text = "(float[2, 8] x) => (float[2, 8] y) { a = Add(x, one) root = Sqrt(a) b = Mul(root, a) y = Neg(b) }"
+    return named(models.model(text, one=np.float32(1)))
+
+
+def guilty(result):
+    return [node.name for node in result.nodes]
+
+
+def hang():
+    """A job for a worker."""
+    stage("build")
+    time.sleep(60)

@@ -1,0 +1,78 @@
+"""Copying the notebooks out of the installed package."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtkit import files
+from trtkit.findings import Report, failure, markup, note, terminal
+from trtkit.findings.result import Result
+
+
+def originals() -> Path:
+    """The project's `notebooks/` folder, which a wheel carries inside the package."""
+    package = Path(__file__).resolve().parents[1]
+    packaged = package / "examples" / "notebooks"
+    return packaged if packaged.is_dir() else package.parent / "notebooks"
+
+
+@dataclass(frozen=True, repr=False)
+class CourseCopy(Result):
+    """`copied` and `kept` are file names: those written now, and those that were there already."""
+
+    folder: Path
+    copied: list[str]
+    kept: list[str]
+    report: Report
+
+    def to_text(self) -> str:
+        kept = f"; {len(self.kept)} were there already" if self.kept else ""
+        return terminal.printable(f"Copied {len(self.copied)} notebooks to {self.folder}{kept}.")
+
+    def to_html(self) -> str:
+        return markup.paragraph(self.to_text())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.report.to_dict(), "folder": str(self.folder), "copied": self.copied, "kept": self.kept}
+
+
+def copy(folder: files.PathLike) -> CourseCopy:
+    """Copy each notebook that `folder` lacks. Nothing that exists there is touched."""
+    target, sources = Path(folder).expanduser().absolute(), sorted(originals().glob("*.ipynb"))
+    if not sources:
+        raise failure("file-not-found", "this installation holds no notebooks", help="reinstall trtkit")
+    copied, kept, changed = [], [], []
+    for source in sources:
+        path = target / source.name
+        if not _taken(path):
+            files.check_output(path)
+            files.copy(source, path)
+            copied.append(source.name)
+            continue
+        kept.append(source.name)
+        if not unchanged(path):
+            changed.append(source.name)
+    finding = note(
+        "notebook-kept",
+        "notebooks that differ from the course's were left as they are",
+        where=str(target),
+        evidence=", ".join(changed),
+        help="for a fresh copy of one, rename yours and run this again",
+    )
+    return CourseCopy(target, copied, kept, Report([finding] if changed else []))
+
+
+def unchanged(path: Path) -> bool:
+    try:
+        return path.read_bytes() == (originals() / path.name).read_bytes()
+    except OSError:
+        return False
+
+
+def _taken(path: Path) -> bool:
+    try:
+        return path.is_symlink() or path.exists()
+    except OSError:
+        return False  # writing will say why

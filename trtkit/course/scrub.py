@@ -1,0 +1,80 @@
+"""Making a notebook's outputs fit to publish: no paths of the machine, and nothing that needs its kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import site
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import nbformat
+
+from trtkit.course import display, downloads
+from trtkit.engine import cache
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_ROOTS = "home|Users|root|tmp|var|opt|usr|mnt|srv|work|workspace|data|scratch|private"
+_STRAY = re.compile(rf"(?<![\w./<~…-])/(?:{_ROOTS})/(?:[\w.@+-]+/)+")
+
+
+def scrub(notebook: Any, folder: Path) -> None:
+    """`folder` is where the notebook ran."""
+    clean = _cleaner(folder)
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [nbformat.from_dict(_walk(_still(output), clean)) for output in cell.outputs]
+            cell.metadata = nbformat.from_dict(_walk(cell.metadata, clean))
+
+
+def _still(output: Any) -> Any:
+    """A note in place of a widget or of Netron, which would be dead in a saved notebook. A still picture stays."""
+    data = output.get("data", {})
+    html = data.get("text/html", "")
+    if _WIDGET in data:
+        content = display.note_content("Interactive.", "Run this cell to get the controls.")
+        content["text/html"] += html
+    elif html.startswith('<iframe title="Netron"'):
+        content = display.note_content("Interactive.", "Run this cell to see the graph in Netron.")
+    else:
+        return output
+    return nbformat.v4.new_output("display_data", content)
+
+
+def _walk(value: Any, clean: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: item if key.startswith("image/") else _walk(item, clean) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_walk(item, clean) for item in value]
+    return clean(value) if isinstance(value, str) else value
+
+
+def _cleaner(folder: Path) -> Callable[[str], str]:
+    """Known folders get a name. Of any other absolute path, only the last part stays."""
+    names = {
+        Path(tempfile.gettempdir()): "TEMP",
+        Path(__file__).parents[2]: "…",
+        Path(sys.prefix): "ENV",
+        **dict.fromkeys(map(Path, site.getsitepackages()), "site-packages"),
+        cache.folder().parent: "CACHE",
+        **{path.parent: "…" for path in map(downloads.on_hand, downloads.FILES) if path},
+        folder: ".",
+    }
+    with contextlib.suppress(RuntimeError):
+        names.setdefault(Path.home(), "~")
+    texts = {str(form): name for path, name in names.items() for form in (path.absolute(), path.resolve())}
+    longest_first = sorted((text for text in texts if len(text) > 3), key=len, reverse=True)
+    known = re.compile(rf"(?<![\w.+/-])(?:{'|'.join(map(re.escape, longest_first))})(?![\w-])")
+
+    def clean(text: str) -> str:
+        pieces = re.split(r"(base64,[\w+/=]+|\x1b\[[\d;]*m)", text)  # pictures and colours stay as they are
+        for index in range(0, len(pieces), 2):
+            piece = known.sub(lambda match: texts[match[0]], pieces[index])
+            pieces[index] = _STRAY.sub("…/", piece)
+        return "".join(pieces)
+
+    return clean

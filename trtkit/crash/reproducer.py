@@ -1,0 +1,56 @@
+"""The smallest model that fails, with all that is needed to make it fail again."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import onnx
+
+from trtkit.crash.case import Case, Feeds
+from trtkit.crash.fault import Fault
+from trtkit.crash.testers import CommandTester, TensorRTTester, Tester
+from trtkit.crash.trial import Trial
+from trtkit.engine.api import MODULES
+from trtkit.graph.outputs.differences import TOLERANCES
+
+
+@dataclass
+class Specimen:
+    """`kept` are the places of its nodes in `whole`, and `weights` the names of the user's own that are in it.
+
+    `settings` are for the script that reproduces it. Without FP16 flags, that script builds `in_half`.
+    """
+
+    case: Case
+    trial: Trial
+    whole: onnx.ModelProto
+    kept: list[int]
+    weights: list[str]
+    settings: dict[str, Any]
+    needs_conversion: bool = False
+    feeds: Feeds | None = None
+    expected: Feeds | None = None
+    in_half: onnx.ModelProto | None = None
+
+    @classmethod
+    def of(cls, fault: Fault, weights: list[str], tester: Tester) -> Specimen:
+        case, trial = fault.minimal, fault.trial
+        specimen = cls(case, trial, fault.case.model, fault.kept, weights, {})
+        if isinstance(tester, CommandTester):
+            specimen.settings = {"command": list(tester.command)}
+        elif isinstance(tester, TensorRTTester):
+            on_cpu = bool(tester.gap) and trial.ending == "wrong-output"
+            halved = (case.options.precision, case.source.precision) == ("fp16", "fp32")
+            specimen.needs_conversion = halved and (on_cpu or not tester.has_flags)
+            specimen.feeds = case.sample() if trial.stage in ("load", "run") else None
+            specimen.settings = {
+                "module": MODULES[tester.flavour],
+                "plugins": [str(path) for path in tester.plugins],
+                **asdict(case.options),
+                "shapes": [{name: tuple(limits) for name, limits in profile.items()} for profile in case.profiles],
+                "shape_values": [{name: tuple(limits) for name, limits in profile.items()} for profile in case.values],
+                "run": "" if specimen.feeds is None else "cpu" if on_cpu else "gpu",
+                "tolerance": TOLERANCES[case.options.precision].share,
+            }
+        return specimen

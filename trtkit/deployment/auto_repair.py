@@ -1,0 +1,41 @@
+"""Deciding whether `deploy` builds a model as it is, or an edited one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from trtkit.deployment.jobs import Samples
+from trtkit.findings import Finding, Report, TrtkitError
+from trtkit.graph.edits.api import to_fp16
+from trtkit.graph.edits.result import Edit
+from trtkit.graph.source import Source
+from trtkit.repair.fix import Calibration, fix
+
+_RANGE_SAMPLES = 16
+
+
+def advisory(findings: Iterable[Finding]) -> list[Finding]:
+    """The same findings, with errors as warnings: for what did not stop the flow."""
+    return [replace(finding, severity="warning") if finding.severity == "error" else finding for finding in findings]
+
+
+def prepare(source: Source, target: str | None, linted: Report, precision: str, samples: Samples) -> Edit | None:
+    """An edit if lint found something, INT8 needs its scales, or the samples overflow FP16. Otherwise None."""
+    given = {"feeds": samples.feeds, "images": samples.images}
+    if precision == "int8" != source.precision:
+        return fix(source, target=target, precision=precision, **given)
+    edit = None
+    try:
+        if linted.errors or linted.warnings:
+            edit = fix(source, target=target, **given)
+        current = Source(edit.model) if edit else source
+        if (precision, source.precision) == ("fp16", "fp32") and (
+            feeds := Calibration(source, **given).fitted(current, _RANGE_SAMPLES)
+        ):
+            halved = to_fp16(current, feeds)
+            if "fp16-overflow" in halved.report.codes:  # otherwise the builder's own choice of precisions is faster
+                edit = edit.then(halved) if edit else halved
+    except TrtkitError:
+        pass  # these edits are precautions: the build and the comparison that follow say what is really wrong
+    return edit if edit and edit.changes else None

@@ -1,0 +1,185 @@
+"""`build`: an ONNX model to an engine file."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from trtkit import __version__, files
+from trtkit.engine import api, profiles
+from trtkit.engine import cache as engines
+from trtkit.engine import record as records
+from trtkit.engine.identity import identify
+from trtkit.engine.options import Options, workspace_bytes
+from trtkit.engine.record import EngineRecord
+from trtkit.files import PathLike
+from trtkit.findings import Finding, Report, failure, markup, terminal
+from trtkit.findings.result import Result
+from trtkit.graph import source as sources
+from trtkit.graph.tensors import TensorSpec
+from trtkit.isolation import process
+from trtkit.isolation.outcome import Progress
+
+
+@dataclass(frozen=True, repr=False)
+class BuiltEngine(Result):
+    """The result of `build`. It can be used wherever a path can."""
+
+    path: Path
+    record: EngineRecord
+    report: Report
+    reused: bool
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def rows(self) -> list[tuple[str, str]]:
+        record = self.record
+        layers = ", ".join(f"{count} {kind}" for kind, count in sorted(record.layer_precisions.items()))
+        rows = [
+            ("engine", f"{self.path.name} ({self.path.stat().st_size / 1e6:.1f} MB)"),
+            (
+                "built by",
+                f"{api.TITLES[record.flavour]} {record.tensorrt}, {record.gpu.get('name', 'with no GPU')}",
+            ),
+            (
+                "build time",
+                f"{record.build_seconds:.1f} s" + (", earlier; the engine was reused" if self.reused else ""),
+            ),
+            ("precision", record.precision + (f" (layers: {layers})" if layers else "")),
+        ]
+        rows += [("input", str(TensorSpec.from_dict(spec))) for spec in record.inputs]
+        rows += [("output", str(TensorSpec.from_dict(spec))) for spec in record.outputs]
+        for number, profile in enumerate(profiles.parse(record.profiles)):
+            rows += [(f"profile {number}", f"{name}: {limits}") for name, limits in profile.items()]
+        return rows
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.report.to_dict(),
+            "engine": str(self.path),
+            "reused": self.reused,
+            "record": self.record.to_dict(),
+        }
+
+    def to_text(self) -> str:
+        return terminal.table((), self.rows())
+
+    def to_html(self) -> str:
+        return markup.table((), self.rows())
+
+
+def build(
+    model: sources.Model,
+    output: PathLike | None = None,
+    *,
+    precision: str = "fp32",
+    shapes: profiles.Shapes = None,
+    shape_values: profiles.Shapes = None,
+    workspace: int | str | None = None,
+    optimization_level: int | None = None,
+    library_tactics: bool = False,
+    plugins: Iterable[PathLike] = (),
+    timing_cache: PathLike | None = None,
+    cache: bool = True,
+    timeout: float | None = 3600,
+    progress: Callable[[Progress], None] | None = None,
+    flavour: str | None = None,
+    python: PathLike | None = None,
+) -> BuiltEngine:
+    """Build an engine in a child process. Without `output` it stays in trtkit's cache.
+
+    Args:
+        precision: "fp32", "fp16" or "int8". Inputs and outputs keep their types, and a model that is already FP16
+            or quantised is built as it is written.
+        shapes: for each dynamic input, one shape or (min, opt, max). A list of such dicts makes several profiles.
+        shape_values: the same for inputs whose values are shapes, such as the second input of a Reshape.
+        workspace: a ceiling on scratch memory, in bytes or as "2GiB".
+        optimization_level: 0, the quickest build, to 5.
+        library_tactics: let TensorRT use cuBLAS and cuDNN, where it still can.
+        plugins: shared libraries to load first.
+        timing_cache: a file that speeds up later builds of similar models; created if missing.
+        cache: False builds even if an identical build has been done before.
+        timeout: seconds, or None for no limit.
+        flavour: "tensorrt" or "rtx"; by default the first of these that is installed.
+        python: another interpreter, with TensorRT, NumPy and onnx, to build in.
+    """
+    source = sources.read(model)
+    if precision == "int8" != source.precision:
+        advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'
+        raise failure("int8-calibration", f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales", help=advice)
+    if precision in ("fp32", "fp16") and source.precision != "fp32":
+        precision = source.precision  # what is written into the graph holds, on every TensorRT
+    options = Options(precision, workspace_bytes(workspace), optimization_level, library_tactics)
+    ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
+    profiles.check(source, ranges, values).require()
+    libraries = plugin_files(plugins)
+    target, timings = (None if path is None else Path(path).expanduser().absolute() for path in (output, timing_cache))
+    taken = [*source.files, *libraries]
+    for path in filter(None, (timings, target, target and records.path_beside(target))):
+        files.check_output(path, taken)
+        taken.append(path)
+
+    identity = identify(flavour, python, timeout)
+    settings = {**asdict(options), "shape_values": values, "plugins": [files.digest(path) for path in libraries]}
+    key = engines.key(
+        {**identity, "source": source.digest, "options": settings, "profiles": ranges, "trtkit": __version__}
+    )
+    with engines.claim(key, timeout, progress) as cacheable, tempfile.TemporaryDirectory(prefix="trtkit-") as name:
+        stored = engines.path_for(key)
+        target = target or stored
+        for earlier in (target, stored) if cache else ():
+            if record := engines.record_of(earlier, key):
+                _publish(earlier, record, target)
+                return BuiltEngine(target, record, Report(map(Finding.from_dict, record.findings)), reused=True)
+
+        folder = Path(name)
+        arguments = {
+            "model": source.on_disk(folder),
+            "folder": folder,
+            "flavour": identity["flavour"],
+            "options": asdict(options),
+            "profiles": ranges,
+            "values": values,
+            "plugins": libraries,
+            "timing_cache": timings,
+        }
+        outcome = process.run(
+            "trtkit.engine.builder:build", arguments, timeout=timeout, python=python, progress=progress
+        )
+        result = outcome.require(f"{api.TITLES[identity['flavour']]} {identity['tensorrt']}")
+        findings = [*result["findings"], *result.pop("cache_findings")]
+        record = EngineRecord(
+            engine_sha256=files.digest(folder / "engine"),
+            source_name=source.name,
+            source_sha256=source.digest,
+            build_key=key,
+            trtkit=__version__,
+            precision=precision,
+            options=settings,
+            profiles=[{name: limits._asdict() for name, limits in profile.items()} for profile in ranges],
+            metadata=source.metadata,
+            build_seconds=round(outcome.seconds, 2),
+            **identity,
+            **result,
+        )
+        for path in dict.fromkeys([target, stored] if cacheable else [target]):
+            _publish(folder / "engine", record, path)
+        if timings and (folder / "timing").exists():
+            files.copy(folder / "timing", timings)
+        return BuiltEngine(target, records.normalized(record), Report(map(Finding.from_dict, findings)), reused=False)
+
+
+def plugin_files(plugins: Iterable[PathLike] | PathLike) -> list[Path]:
+    paths = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+    return [files.readable(path, "plugin-missing").absolute() for path in paths]
+
+
+def _publish(engine: Path, record: EngineRecord, target: Path) -> None:
+    if engine != target:
+        files.copy(engine, target)
+        records.write(target, record)

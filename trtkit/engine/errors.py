@@ -1,0 +1,116 @@
+"""From TensorRT's words for a refusal to a place in the model and a cause."""
+
+from __future__ import annotations
+
+import re
+
+import onnx
+
+from trtkit.findings import Finding, error
+from trtkit.graph import locations
+from trtkit.graph.traversal import label
+
+# The first pattern that matches decides: a code, what TensorRT did, and what to do about it.
+_CAUSES = (
+    (
+        r"plugin not found|no importer registered|plugin.* not found in|failed to load \w+ plugin|has no runners"
+        r"|UNSUPPORTED_NODE: false$",
+        "unsupported-op",
+        "has no importer or plugin for {op}",
+        "replace the operator, or pass a plugin library that provides it",
+    ),
+    (
+        r"out of memory|OutOfMemory",
+        "out-of-memory",
+        "ran out of memory",
+        "free the GPU, or lower the largest shapes",
+    ),
+    (
+        r"size mismatch when importing|toposort|was not registered|ParseFromCodedStream|attribute not found"
+        r"|_M_range_check|null tensor|duplicate tensor name|at least one output",
+        "onnx-invalid",
+        "found the model malformed",
+        "export the model again, or undo the edit that caused this",
+    ),
+    (
+        r"convertDtype|unsupported (onnx )?data ?type|input types?\b|legalUINT8|has datatype|must have type"
+        r"|quantized constant|inputs with (activation|type)|validUnaryType|elementwiseCheck",
+        "unsupported-dtype",
+        "does not support a type here",
+        "cast to FLOAT, FLOAT16, INT32 or BOOL",
+    ),
+    (
+        r"not supported|unsupported in|(does not|doesn't|only) support|must be an initializer|build-time constant \("
+        r"|exceeds the maximum|MAX_DIMS|unsupported \w+ (type|mode)"
+        r"|requi\w+ an even number|are supported|is supported currently",
+        "unsupported-attribute",
+        "does not support {op} in this form",
+        "the evidence says what it needs; another version may take it",
+    ),
+    (
+        r"shape error|broadcast|reshape|same shape|equal ranks|dimensions? (must|are|mismatch)|must align|misalign"
+        r"|has count \d+ but|size is negative",
+        "shape-mismatch",
+        "found shapes that do not fit",
+        "if you changed the model's input size or batch, export it again at that size",
+    ),
+)
+_TENSOR = re.compile(r"(?:\bTensor |[Nn]etwork input |constant \(|initializer: )([^\s()]+?)\.?(?=[\s)]|$)")
+_INPUT = re.compile(r"Failed to convert ONNX (date|data) type|Failed to add input|convertOnnxDims")
+_WORD = re.compile(r"[^\s()\[\]{},]+")
+
+
+def parser_name(node: onnx.NodeProto) -> str:
+    """What TensorRT's parser calls a node."""
+    return node.name or f"node_of_{next(iter(node.output), '')}"
+
+
+class Blame:
+    def __init__(self, model: onnx.ModelProto, title: str) -> None:
+        self._model, self._title = model, title
+        self._nodes: dict[str, tuple[onnx.NodeProto, str]] = {}
+        self._operators: dict[str, str] = {}
+        for node, place in locations.placed(model):
+            self._nodes.setdefault(parser_name(node), (node, place))
+            self._operators[place] = node.op_type
+
+    def named(self, name: str, op: str = "") -> str:
+        """The place of the node that TensorRT calls `name`; empty if there is none, or it is not an `op`."""
+        node, place = self._nodes.get(name, (None, ""))
+        return place if node and op in ("", node.op_type) else ""
+
+    def mentioned(self, text: str) -> str:
+        """The place of the first tensor or node that a message names. Layers have their node's name, or add to it."""
+        users = locations.tensor_users(self._model)
+        for name in _TENSOR.findall(text):
+            if place := users.get(name) or users.get(re.sub(r"_\d+$", "", name)):
+                return place
+        for word in _WORD.findall(text):
+            for part in word.rstrip(":.").split("..."):
+                stem = re.sub(r"(_\d+|_[A-Za-z]+(Layer|Input|Output))+$", "", part)
+                # A name that is an ordinary word or number could be chance, unless a colon follows it.
+                telling = word.endswith(":") or not (part.isalpha() or part.isdecimal())
+                if telling and (place := self.named(part) or self.named(stem)):
+                    return place
+        kinds = re.findall(r"(\w+) operation", text)
+        return next((place for place, op in self._operators.items() if op in kinds), "")
+
+    def only_node(self) -> str:
+        """The place of the model's one node, constants aside; empty if it has more."""
+        nodes = [node for node in self._model.graph.node if node.op_type != "Constant"]
+        return label(nodes[0]) if len(nodes) == 1 else ""
+
+    def of_input(self, text: str, name: str) -> str:
+        """The place of the input that the parser was adding, if the message is about that."""
+        user = locations.tensor_users(self._model).get(name)
+        known = _INPUT.search(text) and any(value.name == name for value in self._model.graph.input)
+        return (f"input `{name}`" + (f", read by {user}" if user else "")) if known else ""
+
+    def finding(self, text: str, where: str, otherwise: str) -> Finding:
+        """`otherwise` is the code for words that match no known cause: "parse-failed" or "build-failed"."""
+        op = self._operators.get(where, "an operator")
+        for pattern, code, what, advice in _CAUSES:
+            if re.search(pattern, text, re.IGNORECASE | re.MULTILINE):
+                return error(code, f"{self._title} {what.format(op=op)}", where=where, evidence=text, help=advice)
+        what = "refused the model" if otherwise == "parse-failed" else "parsed the model but could not build it"
+        return error(otherwise, f"{self._title} {what}", where=where, evidence=text)

@@ -1,0 +1,149 @@
+"""Running the probes in child processes, side by side, and putting their answers into a snapshot."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from trtkit.environment.snapshot import (
+    MODULES,
+    REQUIRED,
+    TENSORRTS,
+    Driver,
+    Gpu,
+    ImportStatus,
+    Module,
+    Snapshot,
+    Tool,
+    Trial,
+)
+from trtkit.environment.storage import restore
+from trtkit.files import PathLike
+from trtkit.findings import TrtkitError, error
+from trtkit.isolation import process
+from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.releases.versions import before
+
+PROBE_SECONDS = 20.0
+_TRIAL_SECONDS = 300.0
+_ENDINGS: dict[str, ImportStatus] = {"crashed": "crashed", "timeout": "timeout"}
+_FLAVOURS = {"tensorrt": "tensorrt", "tensorrt_rtx": "rtx"}
+
+
+class _Abandoned(Exception):
+    """The caller was interrupted, so a probe on another thread is to stop its child."""
+
+
+@dataclass
+class _Prober:
+    interpreter: PathLike | None
+    timeout: float
+    abandoned: threading.Event = field(default_factory=threading.Event)
+
+    def run(self, probe: str, **arguments: Any) -> Outcome:
+        job = f"trtkit.environment.probes.{probe}:probe"
+        try:
+            return process.run(job, arguments, timeout=self.timeout, python=self.interpreter, progress=self._check)
+        except TrtkitError as problem:
+            findings = problem.report.findings
+        except OSError as problem:  # no room for its files, or no working folder
+            findings = (error("child-failed", f"a probe could not be started: {problem}"),)
+        return Outcome("failed", None, findings, "", 1, "start", "", "", 0.0)
+
+    def _check(self, _: Progress) -> None:
+        if self.abandoned.is_set():
+            raise _Abandoned
+
+    def imports(self, names: list[str], shadows: dict[str, str]) -> dict[str, Module]:
+        """They share one child. If a module takes it down, the others get a new one."""
+        if not names:
+            return {}
+        outcome = self.run("imports", names=names, shadows=shadows)
+        if outcome.status == "ok":
+            return {name: restore(Module, value) for name, value in outcome.value.items()}
+        culprit = outcome.detail if outcome.detail in names else names[0]
+        finding = outcome.diagnose(f"`import {culprit}`")[0]
+        module = Module(_ENDINGS.get(outcome.status, "failed"), error=f"{finding.message}\n{finding.evidence}".strip())
+        rest = [] if culprit == "numpy" else [name for name in names if name != culprit]  # they all import NumPy
+        return {culprit: module, **self.imports(rest, shadows)}
+
+
+def collect(
+    interpreter: PathLike | None = None,
+    timeout: float = PROBE_SECONDS,
+    *,
+    modules: Iterable[str] = MODULES,
+    tools: bool = True,
+) -> Snapshot:
+    """The facts about this machine, as `interpreter` sees them. Of `modules`, all but torch are really imported."""
+    prober = _Prober(interpreter, timeout)
+    with ThreadPoolExecutor(len(MODULES)) as pool:
+        try:
+            jobs = {name: pool.submit(prober.run, name) for name in ("survey", "gpus", *["tools"] * tools)}
+            survey = jobs["survey"].result()
+            snapshot = restore(Snapshot, survey.value) if survey.status == "ok" else Snapshot()
+            shadows = {name.partition(".")[0]: item.shadow for name, item in snapshot.modules.items() if item.shadow}
+            present = [name for name in modules if snapshot.module(name).status == "found" and name != "torch"]
+            groups = [[name] for name in present if name in TENSORRTS]  # two flavours must not share a process
+            groups.append([name for name in present if name not in TENSORRTS])
+            for answers in pool.map(lambda names: prober.imports(names, shadows), groups):
+                for name, module in answers.items():
+                    located = snapshot.modules[name]
+                    snapshot.modules[name] = replace(module, file=located.file, shadow=located.shadow)
+            outcomes = {name: job.result() for name, job in jobs.items()}
+        finally:
+            prober.abandoned.set()
+    subjects = {"survey": "Python", "gpus": "the NVIDIA driver", "tools": "the search for tools"}
+    for name, outcome in outcomes.items():
+        if outcome.status != "ok":
+            snapshot.unanswered[name] = outcome.diagnose(subjects[name])[0]
+        elif name == "gpus":
+            snapshot.driver = restore(Driver, outcome.value["driver"])
+            snapshot.gpus = [restore(Gpu, gpu) for gpu in outcome.value["gpus"]]
+        elif name == "tools":
+            snapshot.tools = {tool: restore(Tool, value) for tool, value in outcome.value.items()}
+    return snapshot
+
+
+def try_out(
+    snapshot: Snapshot, interpreter: PathLike | None, timeout: float, progress: Callable[[Progress], None] | None
+) -> Trial:
+    """Build a tiny engine with the TensorRT that trtkit would use and, given a GPU, run it."""
+    name = next((name for name in snapshot.tensorrts if name in _FLAVOURS), "")
+    if reason := _obstacle(snapshot, name):
+        return Trial("skipped", reason)
+    title = f"{TENSORRTS[name]} {snapshot.module(name).version}"
+    run = bool(snapshot.gpus) and snapshot.module("cuda.bindings").status == "ok"
+    try:
+        outcome = process.run(
+            "trtkit.environment.probes.trial:probe",
+            {"flavour": _FLAVOURS[name], "run": run},
+            timeout=max(timeout, _TRIAL_SECONDS),
+            python=interpreter,
+            progress=progress,
+        )
+    except OSError as problem:
+        return Trial("skipped", f"it could not be started: {problem}")
+    seconds = round(outcome.seconds, 1)
+    if findings := outcome.diagnose(title):
+        return Trial("failed", f"{title}, in the {outcome.stage} stage", seconds, findings)
+    if run:
+        return Trial("passed", f"{title} built a tiny engine, and its answer on the GPU was right", seconds)
+    lacking = "cuda-bindings" if snapshot.gpus else "a GPU"
+    return Trial("built", f"{title} built a tiny engine; running it needs {lacking}", seconds)
+
+
+def _obstacle(snapshot: Snapshot, name: str) -> str:
+    if not name:
+        return "no TensorRT with a builder is installed"
+    for needed in (name, "numpy", "onnx"):
+        if snapshot.module(needed).status != "ok":
+            return f"`{needed}` cannot be imported"
+    if hidden := [other for other in (*TENSORRTS, *REQUIRED) if snapshot.module(other).shadow]:
+        return f"a file hides `{hidden[0]}`"
+    if name == "tensorrt" and before(snapshot.module(name).version, "8.5"):
+        return "trtkit needs TensorRT 8.5 or later"
+    return "TensorRT needs a GPU to build" if name == "tensorrt" and not snapshot.gpus else ""

@@ -1,0 +1,122 @@
+"""From facts to findings, causes before their effects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trtkit.environment import advice, commands, setups
+from trtkit.environment.rules import conflicts, device, duplicates, imports, toolchain
+from trtkit.environment.setups import Setup
+from trtkit.environment.snapshot import TENSORRTS, Snapshot
+from trtkit.findings import Finding, note, warning
+from trtkit.releases import compatibility
+from trtkit.releases.versions import before, major
+
+
+def machine(snapshot: Snapshot) -> list[Finding]:
+    if "survey" in snapshot.unanswered:  # every other rule would take unknown for absent
+        return [snapshot.unanswered["survey"]]
+    findings = [*imports.shadows(snapshot), *device.judge(snapshot)]
+    used = next(iter(snapshot.tensorrts), "")
+    for name in TENSORRTS:
+        found = flavour(snapshot, name)
+        # A flavour that trtkit does not use stops nothing, and a passed trial outranks what the data predicts.
+        harmless = used not in ("", name) or snapshot.trial.status == "passed"
+        findings += map(_softened, found) if harmless else found
+    for index in range(1, len(snapshot.gpus)) if used else ():
+        setup = setups.of(snapshot, device=index)
+        other = (item for item in conflicts.find(setup) if item.code == "gpu-arch-unsupported")
+        if setup.capability != snapshot.gpus[0].compute_capability:
+            findings += [replace(_softened(advice.finding(setup, item)), where=f"GPU {index}") for item in other]
+    if not used and not any(map(snapshot.packages_of, TENSORRTS)):
+        findings.append(missing(snapshot))
+    if not any(finding.severity == "error" for finding in findings):  # otherwise it only shows their effect
+        findings += [replace(finding, help=finding.help or _RETRY) for finding in snapshot.trial.findings]
+    for rule in (imports.others, duplicates.duplicates, toolchain.jetpack, toolchain.cuda_users, toolchain.cpp):
+        findings += rule(snapshot)
+    return findings
+
+
+_RETRY = "see with `nvidia-smi` that the GPU has free memory, then reinstall TensorRT in a new environment"
+
+
+def flavour(snapshot: Snapshot, name: str, gpu: int = 0) -> list[Finding]:
+    """Everything that bears on whether this flavour of TensorRT works."""
+    setup = setups.of(snapshot, name, gpu)
+    predicted = [advice.finding(setup, item) for item in conflicts.find(setup)] if setup.tensorrt else []
+    failures = list(imports.tensorrt(snapshot, name))
+    # Whether the bindings load was seen, so it need not be predicted.
+    seen = {finding.code for finding in failures}
+    if snapshot.module(name).status == "ok":
+        seen = {"glibc-too-old", *([] if setup.jetson else ["wheel-platform"])}
+    findings = [finding for finding in predicted if finding.code not in seen]
+    findings += [*duplicates.tensorrt(snapshot, name), *failures]
+    if name == "tensorrt":
+        findings += [*duplicates.zlib(snapshot), *_too_old(setup)]
+    return findings
+
+
+def missing(snapshot: Snapshot) -> Finding:
+    setup = setups.of(snapshot)
+    fix = advice.install(setup)
+    if not snapshot.gpus and not setup.jetson:
+        fix = f"TensorRT-RTX builds engines without a GPU:\n{commands.pip(setup, 'install', 'tensorrt-rtx')}"
+    if setup.os not in setups.SYSTEMS:
+        fix = "it exists for Linux and Windows only; build and run engines on such a machine"
+    return warning("tensorrt-missing", "TensorRT is not installed for this Python", where=setup.executable, help=fix)
+
+
+def _softened(finding: Finding) -> Finding:
+    return replace(finding, severity="warning") if finding.severity == "error" else finding
+
+
+def _too_old(setup: Setup) -> Iterator[Finding]:
+    if not setup.rtx and before(setup.tensorrt, "8.5"):
+        message = f"trtkit cannot build or run engines with {setup.title}; it needs 8.5 or later"
+        yield warning("tensorrt-too-old", message, help=advice.install(setup))
+
+
+def plan(setup: Setup) -> list[Finding]:
+    """A combination that is not installed anywhere, and what to install if it leaves the choice open."""
+    findings = [*(advice.finding(setup, item) for item in conflicts.find(setup)), *_too_old(setup)]
+    if any(finding.severity == "error" for finding in findings) or (setup.gpu and not setup.architecture):
+        return findings
+    releases = compatibility.releases_matching(setup.tensorrt, setup.rtx)
+    failing = [
+        release.version
+        for release in releases
+        if any(item.severity == "error" for item in conflicts.find(replace(setup, tensorrt=release.version)))
+    ]
+    if failing:
+        message = f"not every {setup.title} release suits this set-up"
+        evidence, fix = f"these do not: {', '.join(failing)}", advice.install(setup, keep_release=True)
+        findings.append(warning("setup-advice", message, evidence=evidence, help=fix))
+    if (
+        setup.os == "windows"
+        and releases
+        and releases[-1].cudnn
+        and not before(setup.cudnn or releases[-1].cudnn, "8.3")
+    ):
+        findings.append(note("setup-advice", "on Windows, cuDNN 8.3 and later 8.x also need zlibwapi.dll on PATH"))
+    if before(setup.python, "3.10"):
+        findings.append(note("setup-advice", "trtkit itself needs Python 3.10 or later"))
+    return findings if failing else findings + list(_recommendation(setup))
+
+
+def _recommendation(setup: Setup) -> Iterator[Finding]:
+    if setup.jetson:
+        if not setup.tensorrt:
+            yield note("setup-advice", "on Jetson, TensorRT comes with JetPack", help=advice.install(setup))
+        return
+    choice = advice.best(setup, keep_release=bool(setup.tensorrt))
+    if choice is None:
+        return
+    python = compatibility.releases_matching(choice.tensorrt, choice.rtx)[-1].python
+    needs = f"driver {advice.driver_for(choice)} or later" + (f", Python {' to '.join(python)}" if python else "")
+    cuda = major(choice.cuda)
+    if setup.tensorrt and (setup.cuda and major(setup.cuda) != cuda):
+        return  # the combination works, though not from PyPI
+    verdict = "no conflict is known; from PyPI, take" if setup.tensorrt else "the newest that suits this set-up is"
+    fix = advice.install(setup, keep_release=bool(setup.tensorrt)).partition("\n")[2]
+    yield note("setup-advice", f"{verdict} {choice.title} for CUDA {cuda}", evidence=f"it needs {needs}", help=fix)

@@ -1,0 +1,186 @@
+"""Modules that are hidden, missing or will not import, and why."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trtkit.environment import advice, commands, setups
+from trtkit.environment.setups import Setup
+from trtkit.environment.snapshot import REQUIRED, TENSORRTS, Package, Snapshot
+from trtkit.findings import Finding, error, warning
+from trtkit.releases.versions import before, differ, major
+
+_ABSENT = re.compile(r"([\w.+-]+): cannot open shared object|Could not find(?::| module) '?(?:\S*\\)?([\w.+-]+\.dll)")
+_UNLOADABLE = re.compile(r"([\w.+-]+): (?:file too short|invalid ELF header|cannot read file data|ELF load command)")
+_FOREIGN = re.compile(r"Python version mismatch|wrong ELF class|not a valid Win32 application|undefined symbol: _?Py")
+_NUMPY_ABI = re.compile(r"compiled (using|against) (NumPy|API|ABI)|_ARRAY_API|dtype size changed|multiarray failed")
+_WHEELS = {"cudnn": "cudnn", "cublas": "cublas", "cudart": "cuda-runtime", "nvrtc": "cuda-nvrtc", "curand": "curand"}
+_BROKEN = ("failed", "crashed", "timeout")
+
+
+def shadows(snapshot: Snapshot) -> Iterator[Finding]:
+    setup = setups.of(snapshot)
+    for name, module in snapshot.modules.items():
+        if module.shadow:
+            path = re.sub(r"[\\/]__init__\.pyc?$", "", module.shadow)
+            folder, file = commands.split(path)
+            yield (error if name in TENSORRTS or name in REQUIRED else warning)(
+                "module-shadowed",
+                f"`import {name.partition('.')[0]}` finds `{file}`, which is not the real package",
+                where=path,
+                evidence=f"the real one is {module.file}" if module.file else "",
+                help=commands.rename(setup, path, f"{folder}my_{file}"),
+            )
+
+
+def tensorrt(snapshot: Snapshot, name: str) -> Iterator[Finding]:
+    module, setup = snapshot.module(name), setups.of(snapshot, name)
+    if module.status in _BROKEN:
+        yield _failure(snapshot, name, TENSORRTS[name], setup)
+    elif module.status == "missing" and setup.packages:
+        code, message = "import-failed", f"parts of {TENSORRTS[name]} are installed, but there is no `{name}` module"
+        if _bare_bindings(setup):
+            code, message = "library-not-found", f"{TENSORRTS[name]}'s bindings are installed without their libraries"
+        yield error(
+            code,
+            message,
+            evidence=_listed(snapshot.packages_of(name)),
+            help=advice.install(setup),
+        )
+    elif damaged := [package for package in snapshot.packages_of(name) if package.damaged]:
+        yield replace(_damage(setup, damaged), severity="warning")
+
+
+def others(snapshot: Snapshot) -> Iterator[Finding]:
+    setup = setups.of(snapshot)
+    for name in (*REQUIRED, "pycuda"):
+        module = snapshot.module(name)
+        if name != "numpy" and snapshot.module("numpy").status in _BROKEN:
+            return  # they all import it
+        if module.status == "missing" and name in REQUIRED and (name != "cuda.bindings" or snapshot.gpus):
+            family = major(setup.driver_cuda) if name == "cuda.bindings" else ""
+            requirement = REQUIRED[name] + (f"<{max(int(family), 12) + 1}" if family else "")
+            message = f"{REQUIRED[name]} is not installed, and trtkit needs it"
+            yield warning("package-missing", message, help=commands.pip(setup, "install", requirement))
+        elif module.status in _BROKEN and (snapshot.driver.library or "libcuda.so" not in module.error):
+            finding = _failure(snapshot, name, REQUIRED.get(name, name), setup)
+            # trtkit works without pycuda, and a slow disk is not a broken package.
+            yield finding if name in REQUIRED and module.status != "timeout" else replace(finding, severity="warning")
+
+
+def _failure(snapshot: Snapshot, name: str, title: str, setup: Setup) -> Finding:
+    module, packages = snapshot.module(name), snapshot.packages_of(name)
+    text = module.error
+    if name in TENSORRTS:
+        again = advice.install(setup, keep_release=True)
+    else:
+        again = commands.reinstall(setup, packages[0].name if packages else title)
+
+    def found(code: str, message: str, help: str = again) -> Finding:
+        return error(code, message, where=module.file, evidence=text, help=help)
+
+    if module.status == "timeout":
+        return found("timeout", f"importing {title} hangs", f"on a slow disk, raise `--timeout`; otherwise {again}")
+    if foreign := next((package for package in packages if package.tags and not _fits(package, snapshot)), None):
+        here = f"Python {setup.python} on {snapshot.python.platform}"
+        return found("wheel-platform", f"{foreign.name} is a wheel for {foreign.tags[0]}, and this is {here}")
+    if _FOREIGN.search(text):
+        return found("wheel-platform", f"{title} was built for another Python or processor")
+    if match := re.search(r"version `GLIBC_([\d.]+)' not found", text):
+        return found("glibc-too-old", f"{title} needs glibc {match[1]}, and this system has {setup.glibc}")
+    if match := re.search(r"version `((?:GLIBCXX|CXXABI)_[\d.]+)' not found", text):
+        fix = "in a conda environment: conda install -c conda-forge libstdcxx-ng\notherwise use a newer system"
+        return found("library-mismatch", f"the libstdc++ that is loaded lacks {match[1]}, which {title} needs", fix)
+    if damaged := [package for package in packages if package.damaged]:
+        return _damage(setup, damaged)
+    if module.status == "crashed":
+        return found("native-crash", f"importing {title} crashes Python")
+    if match := _UNLOADABLE.search(text):
+        return found("library-not-found", f"{title} cannot load {match[1]}, which is damaged")
+    if match := _ABSENT.search(text):
+        code, message, fix = _absent(snapshot, setup, title, match[1] or match[2])
+        return found(code, message, fix or again)
+    if _NUMPY_ABI.search(text) and name != "numpy":
+        return found("library-mismatch", f"{title} was built for another NumPy than {snapshot.module('numpy').version}")
+    if re.search(r"undefined symbol|procedure could not be found|version `.*' not found", text):
+        loaded = "".join(f"\nloaded: {item.path}" for item in module.loaded)
+        finding = found("library-mismatch", f"{title} is loading a library from another release")
+        return replace(finding, evidence=text + loaded)
+    if "DLL load failed" in text:
+        fix = f"winget install Microsoft.VCRedist.2015+.x64\nif that is not enough, {again}"
+        return found("library-not-found", f"a DLL that {title} needs is missing", fix)
+    if re.search(rf"No module named '{name}_(bindings|libs)'", text):
+        return found("library-not-found", f"{title} is installed without its bindings or libraries")
+    if "protobuf" in text.lower():
+        return found("library-mismatch", f"{title} does not work with the installed protobuf")
+    return found("import-failed", f"{title} is installed, but cannot be imported")
+
+
+def _absent(snapshot: Snapshot, setup: Setup, title: str, library: str) -> tuple[str, str, str]:
+    """The code, message and fix for a library that the loader did not find."""
+    message = f"{title} cannot find {library}"
+    for item in snapshot.libraries:
+        if not item.on_path and (item.name.lower() + ".").startswith(library.lower() + "."):
+            message += ", which is here but not on the search path"
+            return "library-not-found", message, commands.add_to_path(setup, commands.split(item.path)[0][:-1])
+    stem = re.split(r"\.so|(?:64)?_\d|\.dll", library)[0]
+    others = [item for item in snapshot.libraries if re.split(r"\.so|(?:64)?_\d|\.dll", item.name)[0] == stem]
+    if others := [item for item in others if item.name != library]:
+        message += f"; {others[0].name} is another version and cannot stand in"
+    wheel = next((wheel for word, wheel in _WHEELS.items() if word in library), "")
+    number = re.search(r"(?:\.so\.|64_)(\d\d?)", library)
+    if not wheel or not number:
+        if _bare_bindings(setup) and _is_tensorrt(library):
+            message += ": the bindings are installed without their libraries"
+        return "library-not-found", message, ""
+    if setup.jetson:
+        return "library-not-found", message, "sudo apt install nvidia-jetpack"
+    if wheel in ("cudnn", "curand"):  # numbered apart from CUDA
+        family = setup.cuda or ("11" if before(setup.tensorrt, "8.6") else "12")
+        requirement = f"nvidia-{wheel}-cu{min(family, '12')}=={number[1]}.*"
+    else:
+        requirement = f"nvidia-{wheel}=={number[1]}.*" if int(number[1]) > 12 else f"nvidia-{wheel}-cu{number[1]}"
+    fix = commands.pip(setup, "install", requirement)
+    if setup.os == "windows":
+        fix += f"\nthen put site-packages\\nvidia\\{wheel.replace('-', '_')}\\bin on PATH"
+    return "library-not-found", message, fix
+
+
+def _damage(setup: Setup, packages: list[Package]) -> Finding:
+    return error(
+        "library-not-found",
+        f"files of {packages[0].name} are missing or cut short",
+        where=packages[0].location,
+        evidence="\n".join(line for package in packages for line in package.damaged),
+        help=commands.reinstall(setup, "--no-deps", *(f"{package.name}=={package.version}" for package in packages)),
+    )
+
+
+def _fits(package: Package, snapshot: Snapshot) -> bool:
+    """Whether one of a wheel's tags names this Python and platform. What is unknown fits."""
+    platform = re.sub(r"[-.]", "_", snapshot.python.platform)
+    system, _, machine = platform.partition("_")
+    for tag in package.tags:
+        match = re.fullmatch(r"(?:cp3(\d+)|[^-]+)-([^-]+)-(.+)", tag)
+        if not match:
+            return True
+        compare = before if match[2] == "abi3" else differ
+        here = system not in ("linux", "win") or match[3] == "any" or (system in match[3] and machine in match[3])
+        if here and not (match[1] and compare(snapshot.python.version, f"3.{match[1]}")):
+            return True
+    return False
+
+
+def _listed(packages: list[Package]) -> str:
+    return "\n".join(f"{package.name} {package.version}" for package in packages)
+
+
+def _bare_bindings(setup: Setup) -> bool:
+    endings = {name.rpartition("-")[2] for name in setup.packages}
+    return "bindings" in endings and "libs" not in endings
+
+
+def _is_tensorrt(library: str) -> bool:
+    return any(word in library for word in ("nvinfer", "nvonnxparser", "tensorrt"))

@@ -1,0 +1,110 @@
+"""What is used beside TensorRT: torch, pycuda, cuda-bindings and the C++ tools. None of it is an error."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from trtkit.environment import commands, setups
+from trtkit.environment.rules import conflicts
+from trtkit.environment.setups import Setup
+from trtkit.environment.snapshot import Snapshot
+from trtkit.findings import Finding, note, warning
+from trtkit.releases import compatibility
+from trtkit.releases.versions import before, cut, differ, major
+
+
+def _suitable_cuda(setup: Setup) -> str:
+    """The newest of the CUDA releases that torch is built for which suits both the GPU and the driver."""
+    return next((cuda for cuda in ("13.0", "12.8", "12.6", "11.8") if _suits(setup, cuda)), "")
+
+
+def _suits(setup: Setup, cuda: str) -> bool:
+    old_gpu = before(setup.capability, "7.0") and cuda == "12.8"  # torch left these out of that build
+    return not old_gpu and not _conflicts(setup, cuda, "")
+
+
+def _conflicts(setup: Setup, cuda: str, subject: str) -> list[conflicts.Conflict]:
+    found = [*conflicts.cuda_and_gpu(setup, cuda, subject), *conflicts.cuda_and_driver(setup, cuda, subject)]
+    return [conflict for conflict in found if conflict.severity != "note"]
+
+
+def cuda_users(snapshot: Snapshot) -> Iterator[Finding]:
+    if not snapshot.gpus:
+        return
+    setup = setups.of(snapshot)
+    torch, cuda = snapshot.module("torch"), _suitable_cuda(setup)
+    index = f"https://download.pytorch.org/whl/cu{cuda.replace('.', '')}"
+    new_torch = commands.pip(setup, "install", "--force-reinstall", "torch", "--index-url", index)
+    if setup.jetson:
+        new_torch = "install NVIDIA's build of torch for this JetPack"
+    toolkit = f"conda install -c conda-forge cuda-toolkit={cuda}"
+    users = {
+        f"torch {torch.version}": (torch.cuda, new_torch),
+        "nvcc": (snapshot.tool("nvcc").version, toolkit),
+        "pycuda": (snapshot.module("pycuda").cuda, f"{toolkit}\n{commands.reinstall(setup, 'pycuda')}"),
+        "cuda-bindings": (
+            major(snapshot.module("cuda.bindings").version),
+            commands.pip(setup, "install", f"cuda-bindings=={max(major(cuda), '12')}.*"),
+        ),
+    }
+    for name, (version, fix) in users.items():
+        for conflict in _conflicts(setup, version, f"{name}, with CUDA {version},")[:1] if version else ():
+            advice = fix if cuda else commands.update_driver(setup)
+            yield warning(conflict.code, conflict.message, evidence=conflict.evidence, help=advice)
+    if torch.version and not torch.cuda:
+        message = f"torch {torch.version} is built without CUDA; it can export models, but not use the GPU"
+        yield note("setup-advice", message, help=new_torch if cuda else "")
+    elif setup.tensorrt and differ(major(torch.cuda), setup.cuda):
+        yield note(
+            "library-mismatch",
+            f"torch uses CUDA {torch.cuda} and {setup.title} uses CUDA {setup.cuda}, so a process with both loads two",
+            help="if they clash, export and build in separate processes, as trtkit does",
+        )
+
+
+def jetpack(snapshot: Snapshot) -> Iterator[Finding]:
+    setup, pack = setups.of(snapshot), compatibility.jetpack(snapshot.system.l4t)
+    if pack and not setup.rtx and differ(cut(pack.tensorrt, 2), setup.tensorrt):
+        message = f"{setup.title} is not the one that JetPack {pack.version} comes with, {pack.tensorrt}"
+        yield warning("version-untested", message, help="if it fails: sudo apt install nvidia-jetpack")
+
+
+def cpp(snapshot: Snapshot) -> Iterator[Finding]:
+    if "tools" in snapshot.unanswered:
+        yield warning(snapshot.unanswered["tools"].code, snapshot.unanswered["tools"].message)
+        return
+    setup = setups.of(snapshot)
+    nvcc, compiler, headers, trtexec = map(snapshot.tool, ("nvcc", "compiler", "headers", "trtexec"))
+    windows = setup.os == "windows"
+    if before(nvcc.newest_compiler, compiler.version):
+        limit = nvcc.newest_compiler
+        fix = f"sudo apt install g++-{major(limit)}\nnvcc -ccbin g++-{major(limit)} FILE.cu"
+        if windows:
+            fix = f"add the MSVC {limit} tools in Visual Studio's installer, then: vcvars64.bat -vcvars_ver={limit}"
+        kind = "MSVC" if windows else "g++"
+        message = f"nvcc {nvcc.version} refuses {kind} {compiler.version}: the last that it accepts is {limit}"
+        yield warning("cpp-build-setup", message, where=compiler.path, help=fix)
+    library = snapshot.library("libnvinfer.so", "nvinfer.dll", "nvinfer_1", module="")
+    if library and differ(cut(headers.version, 2), library.version):
+        yield warning(
+            "cpp-build-setup",
+            f"the C++ headers are from TensorRT {headers.version}, and the library is version {library.version}",
+            evidence=f"{headers.path}\n{library.path}",
+            help="take both from one release" + ("" if windows else ": sudo apt install libnvinfer-dev"),
+        )
+    if "loading shared libraries" in trtexec.error:
+        folder = commands.split(trtexec.path)[0] + "../lib"
+        facts = {"where": trtexec.path, "evidence": trtexec.error}
+        yield warning("library-not-found", "trtexec cannot start", help=commands.add_to_path(setup, folder), **facts)
+    elif not setup.rtx and differ(trtexec.version, setup.tensorrt):
+        message = f"trtexec is version {trtexec.version}, so its engines will not load in Python's {setup.title}"
+        yield warning("duplicate-install", message, where=trtexec.path, help="trtkit build MODEL.onnx -o NAME.engine")
+    wanted = {"trtexec": trtexec, "TensorRT's C++ headers": headers, "a C++ compiler": compiler}
+    if setup.tensorrt and (absent := [name for name, tool in wanted.items() if not tool.path]):
+        steps = []
+        if not (trtexec.path and headers.path):
+            steps.append("no wheel has trtexec or headers: see https://developer.nvidia.com/tensorrt")
+        if not compiler.path:
+            steps.append("winget install Microsoft.VisualStudio.2022.BuildTools" if windows else "sudo apt install g++")
+        message = f"not found, and not needed from Python: {', '.join(absent)}"
+        yield note("setup-advice", message, help="\n".join(steps))

@@ -1,0 +1,1 @@
+"""`export`: torch modules and Ultralytics weights to ONNX."""

@@ -1,0 +1,173 @@
+"""`export`: a torch module or Ultralytics weights to an ONNX model that is known to compute the same."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from trtkit import files
+from trtkit.exporter import torch_module, yolo
+from trtkit.exporter.verification import Traced, check
+from trtkit.findings import Report, TrtkitError, failure, markup, note, terminal, warning
+from trtkit.findings.result import Result
+from trtkit.graph import source as sources
+from trtkit.graph.edits.opsets import lower
+from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.traversal import opset as opset_of
+from trtkit.isolation import calls
+from trtkit.releases.targets import resolve
+
+EXPORTERS = ("auto", "dynamo", "torchscript")
+
+_NEWEST_USEFUL = 18  # later opsets only fuse operators that TensorRT fuses anyway, and that older parsers lack
+
+
+@dataclass(frozen=True, repr=False)
+class Export(Result):
+    """An exported model and how it compared with torch. It can be passed on as a model."""
+
+    model: onnx.ModelProto
+    path: Path | None
+    exporter: str
+    differences: list[Difference]
+    cases: list[str]
+    report: Report
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.differences)
+
+    def __onnx__(self) -> onnx.ModelProto:
+        return self.model
+
+    def summary(self) -> str:
+        if not self.verified:
+            return "not compared with torch"
+        return f"agrees with torch to {max(part.max_error for part in self.differences):.2g} on {', '.join(self.cases)}"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        source = sources.Source(self.model)
+        return [
+            (
+                "model",
+                f"{self.path.name if self.path else 'in memory'}, opset {opset_of(self.model)}, by {self.exporter}",
+            ),
+            *(("input", str(spec)) for spec in source.inputs.values()),
+            *(("output", str(spec)) for spec in source.outputs.values()),
+            ("check", self.summary()),
+        ]
+
+    def to_text(self) -> str:
+        return terminal.table((), self._rows())
+
+    def to_html(self) -> str:
+        return markup.table((), self._rows())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.report.to_dict(),
+            "output": None if self.path is None else str(self.path),
+            "exporter": self.exporter,
+            "opset": opset_of(self.model),
+            "verified": self.verified,
+            "differences": [part.to_dict() for part in self.differences],
+        }
+
+
+def export(
+    model: Any,
+    output: files.PathLike | None = None,
+    *,
+    example: Any = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    dynamic: bool | Mapping[str, Mapping[int, str]] = False,
+    target: str | None = None,
+    opset: int | None = None,
+    exporter: str = "auto",
+    size: int | Sequence[int] | None = None,
+    nms_free: bool = False,
+    timeout: float | None = 600,
+) -> Export:
+    """Export to ONNX, and compare with torch on other values and, for dynamic axes, at another shape.
+
+    A model that disagrees is not written. Loading a `.pt` file runs the code in it.
+
+    Args:
+        model: a `torch.nn.Module`, or the path of Ultralytics weights.
+        example: for a module, its input: a tensor or array, or a tuple of them.
+        dynamic: True frees the batch axis, and for Ultralytics weights the image size too. For a module it may
+            also name axes, as in `{"input": {0: "batch", 2: "height", 3: "width"}}`.
+        target: the TensorRT to choose the opset for; by default the installed one.
+        exporter: "dynamo", "torchscript", or "auto", which tries them in that order.
+        size, nms_free: for Ultralytics weights, the input's side or (height, width), and YOLO26's head without NMS.
+    """
+    if exporter not in EXPORTERS:
+        raise failure("invalid-argument", f"exporter must be one of {', '.join(EXPORTERS)}, not {exporter!r}")
+    version = opset or min(resolve(target).max_opset, _NEWEST_USEFUL)
+    path = None if output is None else Path(output).expanduser()
+    weights = files.readable(model, "export-failed") if isinstance(model, files.PATHS) else None
+    if path:
+        files.check_output(path, [weights] if weights else [])
+    with tempfile.TemporaryDirectory(prefix="trtkit-") as name:
+        folder = Path(name)
+        if weights:
+            if example is not None or input_names or output_names or isinstance(dynamic, Mapping):
+                raise failure(
+                    "invalid-argument",
+                    "Ultralytics weights take `size` and `dynamic=True`, not an example, names or axes",
+                )
+            traced = yolo.trace(weights, folder, version, size, bool(dynamic), nms_free, timeout)
+            result = _finish(traced, version, timeout)
+        else:
+            module = torch_module.Module(model, example, input_names, output_names, dynamic)
+            result = _first_that_works(
+                module, folder, EXPORTERS[1:] if exporter == "auto" else [exporter], version, timeout
+            )
+    return replace(result, path=sources.save(result.model, path)) if path else result
+
+
+def _first_that_works(
+    module: torch_module.Module, folder: Path, exporters: Sequence[str], version: int, timeout: float | None
+) -> Export:
+    problems: list[TrtkitError] = []
+    for exporter in exporters:
+        try:
+            result = _finish(module.trace(exporter, folder, version), version, timeout)
+        except TrtkitError as problem:
+            problems.append(problem)
+            continue
+        notes = [
+            note("export-failed", f"{exporters[0]} failed, so {exporter} was used", evidence=problem.report[0].message)
+            for problem in problems
+        ]
+        return replace(result, report=Report([*result.report, *notes]))
+    # A mismatch says what is wrong with the model; an exporter's own exception seldom does.
+    problems.sort(key=lambda problem: problem.code == "export-failed")
+    raise TrtkitError(finding for problem in problems for finding in problem.report)
+
+
+def _finish(traced: Traced, version: int, timeout: float | None) -> Export:
+    source, findings = sources.read(traced.path), list(traced.findings)
+    if opset_of(source.proto) > version:
+        source = sources.Source(
+            calls.call("the edit", functools.partial(lower, source, version), timeout=timeout).model
+        )
+    try:
+        differences = calls.call("ONNX Runtime", functools.partial(check, source, traced.cases), timeout=timeout)
+    except TrtkitError as problem:
+        if problem.code != "reference-unavailable":
+            raise
+        differences = []
+        findings.append(
+            warning(problem.code, "the export could not be compared with torch", evidence=problem.report[0].evidence)
+        )
+    return Export(
+        source.copy(), None, traced.exporter, differences, [case.title for case in traced.cases], Report(findings)
+    )

@@ -1,0 +1,77 @@
+"""Judging an export by what torch gave. Each kind of case exposes its own kind of fault."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from trtkit.findings import Finding, TrtkitError, failure
+from trtkit.graph.outputs import heads
+from trtkit.graph.outputs.differences import Difference, Tolerance
+from trtkit.graph.reference import open_session
+from trtkit.graph.source import Source
+from trtkit.isolation.job import stage
+
+_FAULTS = {
+    "example": (
+        "output-mismatch",
+        "the export does not compute what torch does",
+        "try the other exporter, or another opset",
+    ),
+    "values": (
+        "export-traced-branch",
+        "the export is right for the example, but not for other values",
+        "an `if`, a loop or `.item()` on a tensor was frozen: write it with torch.where or torch.cond",
+    ),
+    "shape": (
+        "export-baked-shape",
+        "the export is right for the example, but not at another shape",
+        "a size was frozen by `int()`, `len()`, NumPy or a Python loop: use `x.shape[i]` directly, and -1 in `view`",
+    ),
+}
+
+
+@dataclass
+class Case:
+    kind: Literal["example", "values", "shape"]
+    title: str
+    feeds: dict[str, np.ndarray]
+    expected: list[np.ndarray]
+
+
+@dataclass
+class Traced:
+    path: Path
+    exporter: str
+    cases: list[Case]
+    findings: list[Finding] = field(default_factory=list)
+
+
+def _fault(case: Case, evidence: str) -> TrtkitError:
+    code, message, advice = _FAULTS[case.kind]
+    return failure(code, message, where=case.title, evidence=evidence, help=advice)
+
+
+def check(source: Source, cases: list[Case]) -> list[Difference]:
+    """For a child process."""
+    stage("load")
+    session, _ = open_session(source)
+    tolerance = Tolerance(1e-3 if source.precision == "fp32" else 3e-2, 1e-3)
+    stage("run")
+    parts: dict[str, Difference] = {}
+    for case in cases:
+        try:
+            results = session.run(None, {name: case.feeds[name] for name in source.inputs})
+        except Exception as problem:  # ONNX Runtime's exceptions share no narrower base
+            raise _fault(case, str(problem).strip()) from None
+        if len(results) != len(case.expected):
+            raise _fault(case, f"it has {len(results)} outputs, and torch gave {len(case.expected)}")
+        for name, wanted, got in zip(source.outputs, case.expected, results, strict=True):
+            for found in heads.differences(name, wanted, got, tolerance):
+                if not found.passed:
+                    raise _fault(case, f"`{found.name}`: {found.detail}")
+                parts[found.name] = parts[found.name].merged(found) if found.name in parts else found
+    return list(parts.values())

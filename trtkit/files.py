@@ -1,0 +1,185 @@
+"""Reading and writing files so that a failure names its cause and loses nothing."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from trtkit.findings import TrtkitError, failure
+
+PathLike = str | os.PathLike[str]
+PATHS = (str, os.PathLike)  # for isinstance
+
+_LFS_POINTER = b"version https://git-lfs"
+ENGINE_TAGS = (b"ptrt", b"ftrt", b"vtrt")
+_PIECE = 1 << 20
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def readable(path: PathLike, invalid_code: str) -> Path:
+    """Check that `path` is a file with real content. An empty file or a web page is reported as `invalid_code`."""
+    path = Path(path).expanduser()
+    try:
+        if path.is_fifo():  # it can be read only once, and opening it may wait for ever
+            raise failure("file-unreadable", f"`{path}` is a pipe, not a file", help="save its content to a file first")
+        with path.open("rb") as file:
+            head = file.read(256)
+    except FileNotFoundError:
+        raise failure("file-not-found", f"`{path}` does not exist", evidence=f"looked for {path.absolute()}") from None
+    except OSError as problem:
+        reason = "it is a folder" if os.path.isdir(path) else problem.strerror  # noqa: PTH112 (Path.is_dir can raise)
+        raise failure("file-unreadable", f"`{path}` cannot be read: {reason}") from None
+    text = head.removeprefix(b"\xef\xbb\xbf").lstrip()
+    if text.startswith(_LFS_POINTER):
+        raise failure(
+            "git-lfs-pointer",
+            f"`{path.name}` is a Git LFS pointer, not the file it stands for",
+            where=str(path),
+            evidence=text.decode(errors="replace").strip(),
+            help="run `git lfs install && git lfs pull` in the repository it came from",
+        )
+    if not head:
+        raise failure(invalid_code, f"`{path.name}` is empty", where=str(path), help="make or copy the file again")
+    if text.lower().startswith((b"<!doctype html", b"<html")):
+        raise failure(
+            invalid_code,
+            f"`{path.name}` is a web page",
+            where=str(path),
+            help="download it again from the link to the raw file, not to the page that shows it",
+        )
+    return path
+
+
+def digest(path: Path) -> str:
+    """The file's SHA-256, in hexadecimal."""
+    state = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any long work, an output that is also an input or that cannot be written."""
+    try:
+        for source in inputs:
+            if output.resolve() == source.resolve() or (
+                output.exists() and source.exists() and output.samefile(source)
+            ):
+                raise failure(
+                    "output-overwrites-input",
+                    f"writing `{output}` would overwrite `{source}`",
+                    help="choose another name for the output",
+                )
+        if output.is_dir():
+            raise failure("output-unwritable", f"`{output}` is a folder", help="name a file inside it")
+        folder = next(parent for parent in output.absolute().parents if parent.exists())
+    except OSError as problem:
+        raise _unwritable(output, problem) from None
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise failure("output-unwritable", f"`{output}` cannot be written: `{folder}` is not a writable folder")
+
+
+def _unwritable(path: Path, problem: OSError) -> TrtkitError:
+    return failure("output-unwritable", f"`{path}` cannot be written: {problem.strerror or problem}")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` if the block ends well, and is removed if it does not."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as problem:
+        raise _unwritable(path, problem) from None
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+def write(path: Path, content: bytes | str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def copy(source: Path, path: Path) -> None:
+    with replacing(path) as scratch:
+        shutil.copyfile(source, scratch)
+
+
+def prefix_length(head: bytes) -> int:
+    """The size of the JSON prefix that Ultralytics puts before an engine, with its length field; 0 if none shows."""
+    length = int.from_bytes(head[:4], "little")
+    return 4 + length if head[4:6] in (b'{"', b"{}") and 2 <= length < 1 << 24 else 0
+
+
+def sniff(path: Path) -> Literal["engine", "checkpoint", "unknown"]:
+    """ONNX has no signature, so it counts as unknown."""
+    with path.open("rb") as file:
+        head = file.read(8)
+    if head.startswith(ENGINE_TAGS) or prefix_length(head):
+        return "engine"
+    return "checkpoint" if head.startswith((b"PK\x03\x04", b"\x80\x02")) else "unknown"
+
+
+def encoding_of(head: bytes) -> str:
+    """Judged from a file's first bytes, which may end in the middle of a character."""
+    for mark, name in _MARKS:
+        if head.startswith(mark):
+            return name
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 4:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    for name in ("utf-8", "gbk"):
+        try:
+            text = codecs.getincrementaldecoder(name)().decode(head)
+        except UnicodeDecodeError:
+            continue
+        # An accented Latin letter and the ASCII letter after it also make a GBK character, but a rare one.
+        if name == "utf-8" or len(text.encode("gb2312", "ignore")) > len(head) - (len(head) - len(text)) // 2 - 1:
+            return name
+    return "cp1252"
+
+
+def read_text(path: PathLike) -> str:
+    content = readable(path, "file-unreadable").read_bytes()
+    return content.decode(encoding_of(content), errors="replace")
+
+
+def pieces(stream: IO[Any]) -> Iterator[str]:
+    """The text of an open file of any size, a piece at a time."""
+    data = stream.read(_PIECE)
+    if isinstance(data, str):
+        while data:
+            yield data
+            data = stream.read(_PIECE)
+        return
+    if (name := encoding_of(data)).startswith(("utf-16", "utf-32")):
+        decoder = codecs.getincrementaldecoder(name)(errors="replace")
+        while data:
+            yield decoder.decode(data)
+            data = stream.read(_PIECE)
+        return
+    # A log can be plain ASCII for megabytes before its first other character, so each piece is judged by itself.
+    while data:
+        data += stream.readline(_PIECE)
+        name = "utf-8" if b"\0" in data else encoding_of(data)
+        yield data.decode(name, errors="replace")
+        data = stream.read(_PIECE)

@@ -1,0 +1,168 @@
+"""Doing now what does not depend on the input: constant folding, onnxsim, and narrowing INT64 constants."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import importlib
+import math
+import sys
+from types import ModuleType
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from trtkit.findings import failure, note
+from trtkit.graph.edits.draft import Draft
+from trtkit.graph.shape_inference import Stepper, constants, extents, static_shape, value_types
+from trtkit.graph.source import Source
+from trtkit.graph.surgery import Writer, attributes, keep_only, prune, set_nodes, sort
+from trtkit.graph.traversal import all_nodes, is_standard, label, opset, subgraphs
+
+_GROWTH = 1 << 22  # items that a folded result may have beyond those it was made from
+_KEPT = ("Random", "Bernoulli", "Multinomial", "Dropout", "QuantizeLinear", "DequantizeLinear", "Sequence", "Optional")
+_INT32 = np.iinfo(np.int32)
+
+
+def fold(source: Source) -> Draft:
+    model = source.copy()
+    changes = ["put the nodes in the order in which they run"] if sort(model.graph) else []
+    return Draft(model, changes + fold_in_place(model))
+
+
+def fold_in_place(model: onnx.ModelProto) -> list[str]:
+    graph, known, version = model.graph, Stepper(model, value_types(model)), opset(model)
+    outputs, nodes = {value.name for value in graph.output}, []
+    folded: collections.Counter[str] = collections.Counter()
+    for node in graph.node:
+        known.step(node)
+        results = None if outputs.intersection(node.output) else _evaluate(node, known, version)
+        if results is None:
+            nodes.append(node)
+            continue
+        folded[node.op_type] += 1
+        for name, result in zip(node.output, results, strict=False):
+            if name:
+                graph.initializer.append(numpy_helper.from_array(np.asarray(result), name))
+                known.define(graph.initializer[-1])
+    if not folded:
+        return [f"removed {count} unused nodes" for count in [prune(graph)] if count]
+    set_nodes(graph, nodes)
+    model.ir_version = max(model.ir_version, 4)
+    keep_only(graph.value_info, lambda value: value.name not in known.values)
+    for value in graph.output:
+        if static_shape(known.types.get(value.name)) is not None:
+            value.type.CopyFrom(known.types[value.name])
+    kinds = ", ".join(f"{count} {kind}" for kind, count in folded.most_common())
+    return [f"folded into constants: {kinds}", *(f"removed {count} unused nodes" for count in [prune(graph)] if count)]
+
+
+def _evaluate(node: onnx.NodeProto, known: Stepper, version: int) -> list[np.ndarray] | None:
+    if not is_standard(node) or any(word in node.op_type for word in _KEPT) or any(subgraphs(node)):
+        return None
+    if node.op_type == "Constant":
+        return [numpy_helper.to_array(known.values[node.output[0]])] if node.output[0] in known.values else None
+    if node.op_type in ("Shape", "Size") and (shape := extents(known.types.get(node.input[0]))) is not None:
+        part = shape[attributes(node).get("start", 0) : attributes(node).get("end")]
+        return None if -1 in part else [np.array(part if node.op_type == "Shape" else math.prod(part), np.int64)]
+    names, shapes = [name for name in node.input if name], [known.shape(name) for name in node.output if name]
+    if not all(name in known.values for name in names):
+        return None
+    given = sum(math.prod(known.values[name].dims) for name in names)
+    if any(math.prod(shape) > given + _GROWTH for shape in shapes if shape is not None):
+        return None
+    if None in shapes and node.op_type not in ("NonZero", "Unique", "Compress"):  # only these are bound to be small
+        return None
+    try:
+        with np.errstate(all="ignore"):
+            feeds = {name: numpy_helper.to_array(known.values[name]) for name in names}
+            graph = onnx.GraphProto(node=[node], input=[onnx.ValueInfoProto(name=name) for name in feeds])
+            results = ReferenceEvaluator(graph, opsets={"": version}).run([name for name in node.output if name], feeds)
+    except Exception:  # ONNX's evaluator lacks some cases; the node then simply stays
+        return None
+    kinds = [known.types[name].tensor_type.elem_type for name in node.output if name in known.types]
+    if len(kinds) != len(node.output) or not all(kinds):
+        return None
+    return [
+        np.asarray(result, onnx.helper.tensor_dtype_to_np_dtype(kind))
+        for result, kind in zip(results, kinds, strict=True)
+    ]
+
+
+def _import_onnxsim() -> ModuleType:
+    """It imports torch where it can, for its quantiser, which takes longer than simplifying most models."""
+    if "torch" not in sys.modules:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+        try:
+            with contextlib.suppress(ImportError):
+                return importlib.import_module("onnxsim")
+        finally:
+            del sys.modules["torch"]
+    return importlib.import_module("onnxsim")
+
+
+def simplify(source: Source) -> Draft:
+    try:
+        onnxsim = _import_onnxsim()
+    except ImportError:
+        raise failure("package-missing", "simplifying needs onnxsim", help="pip install onnxsim") from None
+    try:
+        model, _ = onnxsim.simplify(source.copy())
+    except Exception as problem:  # it passes on whatever its checker or its runtime raises
+        raise failure("edit-impossible", "onnxsim refused the model", evidence=str(problem).strip()[:800]) from None
+    del model.metadata_props[:]
+    model.metadata_props.extend(source.proto.metadata_props)
+    before, after = (collections.Counter(node.op_type for node in all_nodes(proto)) for proto in (source.proto, model))
+    counts = [
+        f"{kind} {before[kind]} to {after[kind]}" for kind in sorted(before | after) if before[kind] != after[kind]
+    ]
+    return Draft(model, [f"simplified with onnxsim: {', '.join(counts)}"] if counts else [])
+
+
+def narrow(source: Source) -> Draft:
+    """Only constants whose type says nothing about the node's outputs, and that ONNX lets be INT32: indices, mostly."""
+    model = source.copy()
+    values, write = constants(model.graph), Writer(model)
+    findings, made = [], {}
+    done: collections.Counter[str] = collections.Counter()
+    for node in model.graph.node:
+        for positions in _free_groups(node, write.opset):
+            tensors = [values.get(node.input[position]) for position in positions]
+            if not all(tensor and tensor.data_type == onnx.TensorProto.INT64 for tensor in tensors):
+                continue
+            arrays = [numpy_helper.to_array(tensor) for tensor in tensors if tensor]
+            narrowed = [np.clip(array, _INT32.min, _INT32.max).astype(np.int32) for array in arrays]
+            # A Slice clamps its bounds to the axis anyway, so "to the end" means the same in 32 bits.
+            if node.op_type != "Slice" and not all(map(np.array_equal, arrays, narrowed)):
+                findings.append(
+                    note("edit-incomplete", "INT64 values that do not fit in 32 bits were kept", where=label(node))
+                )
+                continue
+            for position, array in zip(positions, narrowed, strict=True):
+                if (name := node.input[position]) not in made:
+                    write.prefix = name
+                    made[name] = write.constant(array, np.int32)
+                node.input[position] = made[name]
+            done[node.op_type] += 1
+    if not done:
+        return Draft(model, [], findings=findings)
+    prune(model.graph)
+    kinds = ", ".join(f"{count} {kind}" for kind, count in done.most_common())
+    return Draft(model, [f"narrowed the INT64 constants of {kinds}"], findings=findings)
+
+
+def _free_groups(node: onnx.NodeProto, version: int) -> list[list[int]]:
+    """Input positions that share a type which may be INT32, and which no output takes on."""
+    # Pad's `axes` may be INT32 too, but ONNX's own shape inference then fails.
+    if not is_standard(node) or not onnx.defs.has(node.op_type, version) or node.op_type == "Pad":
+        return []
+    schema = onnx.defs.get_schema(node.op_type, version)
+    free = {rule.type_param_str for rule in schema.type_constraints if "tensor(int32)" in rule.allowed_type_strs}
+    free -= {formal.type_str for formal in schema.outputs}
+    groups = collections.defaultdict(list)
+    for position, (name, formal) in enumerate(zip(node.input, schema.inputs, strict=False)):
+        if name and formal.type_str in free:
+            groups[formal.type_str].append(position)
+    return list(groups.values())

@@ -1,0 +1,126 @@
+"""Showing that an edit kept a model's results: run it before and after, in a child process."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import onnx
+
+from trtkit.findings import Finding, TrtkitError, error, failure, warning
+from trtkit.graph.edits.draft import HALF_ROUNDING, ROUNDING, Draft
+from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.reference import Evaluator, Feeds
+from trtkit.graph.source import Source
+from trtkit.isolation import calls
+from trtkit.isolation.job import stage
+from trtkit.isolation.outcome import Progress
+
+_MOST_SAMPLES = 4
+
+
+@dataclass
+class Proof:
+    """With no `differences`, nothing was compared, and `findings` says why."""
+
+    differences: list[Difference] = field(default_factory=list)
+    inputs: int = 0
+    findings: list[Finding] = field(default_factory=list)
+
+
+def prove(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout: float | None) -> Proof:
+    """Raises if the edit changed the outputs, or broke a model that ran."""
+    stages: list[Progress] = []
+    job = functools.partial(judge, before, draft, samples and samples[:_MOST_SAMPLES])
+    try:
+        return calls.call("ONNX Runtime", job, timeout=timeout, progress=stages.append)
+    except TrtkitError as problem:
+        if problem.code == "edit-changed-outputs":
+            raise
+        if stages and stages[-1].stage == "edited":
+            raise _refusal("the edited model no longer runs", problem.report[0], draft.oracle.advice) from None
+        return _unchecked(problem.report[0])
+
+
+def judge(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Proof:
+    after, oracle = Source(draft.model), draft.oracle
+    if oracle.tolerance == ROUNDING and before.precision == "fp16":
+        oracle = replace(oracle, tolerance=HALF_ROUNDING)
+    stage("original")
+    was_valid = not _invalid(before.copy())
+    stage("edited")
+    if was_valid and (reason := _invalid(draft.model)):
+        raise _refusal("the edited model is not valid ONNX", error("onnx-invalid", reason))
+    stage("original")
+    try:
+        original = Evaluator(oracle.original(before))
+        cases, obstacle = _cases(original, samples or oracle.feeds(before, after))
+    except TrtkitError as problem:
+        return _unchecked(problem.report[0])
+    stage("edited")
+    parts: dict[str, Difference] = {}
+    try:
+        edited = Evaluator(after)
+        for feeds, expected in cases:
+            for part in oracle.judge(feeds, expected, original, edited):
+                parts[part.name] = parts[part.name].merged(part) if part.name in parts else part
+    except TrtkitError as problem:
+        raise _refusal("the edited model no longer runs", problem.report[0], oracle.advice) from None
+    if wrong := next((part for part in parts.values() if not part.passed), None):
+        raise _refusal(f"it changed output `{wrong.name}`", error(wrong.problem, wrong.detail), oracle.advice)
+    if not any(part.items for part in parts.values()):
+        return _unchecked(error("nothing-compared", "the outputs were empty or NaN on this input"))
+    partly = (
+        [
+            warning(
+                "edit-unchecked",
+                "the edit was checked on only some of the inputs",
+                evidence=obstacle.message,
+                help="give `feeds` of other shapes",
+            )
+        ]
+        if obstacle
+        else []
+    )
+    return Proof(list(parts.values()), len(cases), partly)
+
+
+def _cases(original: Evaluator, samples: Sequence[Feeds]) -> tuple[list[tuple[Feeds, Feeds]], Finding | None]:
+    cases, obstacle = [], None
+    for feeds in samples:
+        try:
+            cases.append((feeds, original(feeds)))
+        except TrtkitError as problem:
+            obstacle = problem.report[0]
+    if obstacle and not cases:
+        raise TrtkitError(obstacle)
+    return cases, obstacle
+
+
+def _invalid(model: onnx.ModelProto) -> str:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as problem:
+        return "" if "Field 'shape' of 'type' is required" in str(problem) else str(problem).strip()
+    return ""
+
+
+def _cause(finding: Finding) -> str:
+    return "\n".join(filter(None, [finding.message, finding.evidence[:600]]))
+
+
+def _refusal(what: str, cause: Finding, advice: str = "") -> TrtkitError:
+    return failure(
+        "edit-changed-outputs",
+        f"the edit was refused: {what}",
+        evidence=_cause(cause),
+        help="; ".join(filter(None, ["the original is untouched", advice])),
+    )
+
+
+def _unchecked(cause: Finding) -> Proof:
+    advice = "give `feeds` that the model runs on, or compare the engine with the framework's outputs"
+    return Proof(
+        findings=[warning("edit-unchecked", "the edit could not be checked", evidence=_cause(cause), help=advice)]
+    )

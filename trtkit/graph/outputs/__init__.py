@@ -1,0 +1,1 @@
+"""Comparing the outputs of two models: tolerances, numeric differences and task metrics."""

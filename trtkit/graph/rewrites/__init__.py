@@ -1,0 +1,1 @@
+"""Rewrites of nodes that a TensorRT lacks or refuses."""

@@ -1,0 +1,74 @@
+"""Whether an engine will load on a machine, judged from its header, its record and a snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trtkit.engine.plan import Plan
+from trtkit.engine.record import EngineRecord
+from trtkit.environment import advice, commands, diagnosis, setups
+from trtkit.environment.rules import device, imports
+from trtkit.environment.snapshot import TENSORRTS, Snapshot
+from trtkit.findings import Finding, error, warning
+from trtkit.releases import compatibility
+from trtkit.releases.versions import before, cut, differ, major
+
+# The modules that can load each flavour's engines, in the order in which `load` tries them.
+LOADERS = {"tensorrt": ("tensorrt", "tensorrt_lean"), "rtx": ("tensorrt_rtx",)}
+
+_REBUILD = "build it again here from the ONNX file: trtkit build MODEL.onnx -o NAME.engine"
+
+
+def judge(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, gpu: int = 0) -> Iterator[Finding]:
+    if "survey" in snapshot.unanswered:
+        yield snapshot.unanswered["survey"]
+        return
+    version = plan.version or (record.tensorrt if record else "")
+    maker = f"{TENSORRTS[LOADERS[plan.flavour][0]]} {version}".strip()
+    loader = next((name for name in LOADERS[plan.flavour] if name in snapshot.tensorrts), "")
+    setup = setups.of(snapshot, loader, gpu)
+    fix = _REBUILD + _matching_install(plan, version, snapshot, gpu)
+    yield from (item for item in imports.shadows(snapshot) if "`import tensorrt" in item.message)
+    if not snapshot.tensorrts:
+        yield replace(diagnosis.missing(snapshot), help=fix.partition("\nor ")[2] or diagnosis.missing(snapshot).help)
+    elif not loader:
+        message = f"`{plan.path.name}` was built by {maker}, and this Python has only {setup.title}"
+        yield error("engine-version-mismatch", message, help=fix)
+    else:
+        yield from (item for item in diagnosis.flavour(snapshot, loader, gpu) if item.severity == "error")
+        if differ(version, setup.tensorrt):
+            later = major(version) == major(setup.tensorrt) and before(version, setup.tensorrt) and not setup.rtx
+            hint = "it may still load if it was built version-compatible; `--load` tries" if later else ""
+            # What the fourth number of the bindings' version says about the library is unconfirmed.
+            grade = error if differ(cut(version, 3), setup.tensorrt) else warning
+            message = f"`{plan.path.name}` was built by {maker}, and this is {setup.title}"
+            yield grade("engine-version-mismatch", message, evidence=hint, help=fix)
+    if plan.flavour != "rtx":  # TensorRT-RTX engines are portable
+        yield from _device(plan, record, snapshot, setup)
+    yield from device.judge(snapshot)
+    if snapshot.gpus and gpu >= len(snapshot.gpus):
+        yield error("no-gpu", f"there is no GPU {gpu}", evidence=f"{len(snapshot.gpus)} visible, numbered from 0")
+
+
+def _matching_install(plan: Plan, version: str, snapshot: Snapshot, gpu: int) -> str:
+    setup = replace(setups.of(snapshot, LOADERS[plan.flavour][0], gpu), tensorrt=version)
+    choice = None if setup.jetson else advice.best(setup, keep_release=True)
+    if not choice or choice.module != setup.module or not compatibility.releases_matching(version, setup.rtx):
+        return ""
+    steps = advice.install(setup, keep_release=True).replace(choice.title, setup.title, 1)
+    wanted = advice.requirements(choice)[0]
+    exact = f"{wanted.partition('==')[0]}=={cut(version, 3)}.*"
+    return "\nor " + steps.replace(commands.quoted(setup, wanted), commands.quoted(setup, exact))
+
+
+def _device(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, setup: setups.Setup) -> Iterator[Finding]:
+    here = f"{snapshot.system.os}-{snapshot.system.machine}"
+    if record and record.platform.lower() != here.lower():
+        message = f"`{plan.path.name}` was built on {record.platform}, and this is {here}"
+        yield error("engine-device-mismatch", message, help=_REBUILD)
+    recorded = str(record.gpu.get("compute_capability", "")) if record else ""
+    if differ(built_for := recorded or plan.likely_compute_capability, setup.capability):
+        message = f"`{plan.path.name}` was {'' if recorded else 'likely '}built for compute capability {built_for}"
+        evidence = f"{setup.gpu} has {setup.capability}"
+        yield (error if recorded else warning)("engine-device-mismatch", message, evidence=evidence, help=_REBUILD)

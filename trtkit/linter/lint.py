@@ -1,0 +1,190 @@
+"""`lint`: the structural checks, the tables, and the installed TensorRT, in one report."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trtkit.engine import profiles
+from trtkit.engine.build import plugin_files
+from trtkit.engine.errors import Blame
+from trtkit.files import PathLike
+from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
+from trtkit.graph import initializers, traversal, validation
+from trtkit.graph import source as sources
+from trtkit.isolation import process
+from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.linter import merge, shape_guesses
+from trtkit.linter.merge import Verdict
+from trtkit.releases import targets
+from trtkit.releases.targets import Target
+
+JUDGES = ("builder", "parser", "tables")
+MAX_WEIGHT_BYTES = 2**30
+MAX_NODES = 10_000
+
+
+def lint(
+    model: sources.Model,
+    target: str | None = None,
+    *,
+    judge: str | None = None,
+    shapes: profiles.Shapes = None,
+    shape_values: profiles.Shapes = None,
+    plugins: Iterable[PathLike] = (),
+    timeout: float | None = 60,
+) -> Report:
+    """Will this model build, and run correctly, on a TensorRT? An error means that it will not build.
+
+    Args:
+        target: "8.5", "8.6", "10", "11", "rtx", or a release such as "10.3". By default the installed one, or 10.
+        judge: "builder" or "parser" asks the installed TensorRT that far; "tables" never does. By default the
+            builder is asked if the target is installed and the model is not very large.
+        shapes: sizes of dynamic inputs for the builder, as `build` takes them. By default they are guessed.
+        shape_values: the same for inputs whose values are shapes.
+        plugins: shared libraries for the installed TensorRT to load first.
+        timeout: seconds to wait for the installed TensorRT, or None for no limit.
+    """
+    aim, libraries = targets.resolve(target), plugin_files(plugins)
+    ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
+    _check_arguments(aim, judge, timeout)
+    try:
+        source = sources.read(model)
+    except TrtkitError as problem:
+        if problem.code != "onnx-invalid":
+            raise
+        return problem.report
+    if refusals := validation.extent(source.proto):
+        return Report(refusals)
+    findings = structural(source)
+    sound = Report(findings).ok
+    if sound and (ranges or values):
+        Report(item for item in profiles.check(source, ranges, values) if item.code != "profile-missing").require()
+    reason = _reason_not_to_ask(source, aim, judge)
+
+    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder, ThreadPoolExecutor(1) as pool:
+        path, stop = source.on_disk(Path(folder)), threading.Event()
+        request = {
+            "model": path,
+            "flavour": aim.flavour,
+            "build": judge != "parser",
+            "shapes": ranges[0] if ranges else {},
+            "values": values[0] if values else {},
+            "guesses": shape_guesses.guesses(source),
+            "plugins": libraries,
+        }
+        asked = None
+        if sound and not reason:
+            job = "trtkit.linter.builder_check:job"
+            asked = pool.submit(process.run, job, request, timeout=timeout, progress=_until(stop))
+        try:
+            predicted = _from_tables(source, path, aim, external=sound and source.path is not None)
+            outcome = asked.result() if asked else None
+        finally:
+            stop.set()
+    if outcome is not None:
+        if (verdict := _verdict(outcome, source, aim, insist=judge is not None)) is not None:
+            return merge.grouped([*merge.merge(predicted, verdict, aim.title), *findings])
+        reason = outcome.diagnose(aim.title)[0].message
+    if reason:
+        message = f"judged from tables, without asking {aim.title} itself"
+        findings.append(note("check-skipped", message, evidence=reason))
+    if libraries:
+        predicted = [_maybe_a_plugin(finding) for finding in predicted]
+    return merge.grouped([*findings, *predicted])
+
+
+def structural(source: sources.Source) -> list[Finding]:
+    """As `structure.check`, but an endless loop is a warning, because TensorRT builds it."""
+    findings = validation.check(source)
+    return [replace(item, severity="warning") if item.code == "endless-loop" else item for item in findings]
+
+
+def _check_arguments(target: Target, judge: str | None, timeout: float | None) -> None:
+    if judge not in (None, *JUDGES):
+        raise failure("invalid-argument", f"judge must be one of {', '.join(JUDGES)}, not {judge!r}")
+    if timeout is not None and not timeout > 0:
+        raise failure("invalid-argument", f"timeout must be a positive number of seconds, not {timeout!r}")
+    if judge in ("builder", "parser") and not target.installed:
+        message = f"{target.title} is not installed, so its {judge} cannot be asked"
+        raise failure("tensorrt-missing", message, help="install it, or judge from the tables")
+
+
+def _reason_not_to_ask(source: sources.Source, target: Target, judge: str | None) -> str:
+    if judge:
+        hint = "it is installed, and `trtkit lint MODEL` asks it" if target.installed else "it is not installed"
+        return hint if judge == "tables" else ""
+    if not target.installed:
+        return "it is not installed"
+    anyway = '; `--judge builder` or judge="builder" asks it anyway'
+    size = sum(
+        initializers.byte_size(tensor)
+        for tensor in traversal.all_tensors(source.proto)
+        if initializers.is_external(tensor)
+    )
+    if size > MAX_WEIGHT_BYTES:
+        return f"it would load {size / 1e9:.1f} GB of weights{anyway}"
+    if (count := _node_count(source)) > MAX_NODES:
+        return f"it would take long over {count:,} nodes{anyway}"
+    return ""
+
+
+def _node_count(source: sources.Source) -> int:
+    return sum(1 for _ in traversal.all_nodes(source.proto))
+
+
+def _until(stop: threading.Event) -> Callable[[Progress], None]:
+    """A progress callback that ends a child on another thread, which Ctrl-C does not reach."""
+
+    def check(_: Progress) -> None:
+        if stop.is_set():
+            raise InterruptedError
+
+    return check
+
+
+def _from_tables(source: sources.Source, path: Path, target: Target, *, external: bool) -> list[Finding]:
+    """If shape inference dies, that is a finding, and the rest is judged without it."""
+    job, findings = "trtkit.linter.table_check:job", []
+    request: dict[str, Any] = {"model": path, "name": target.name, "release": target.release, "external": external}
+    timeout = 60 + _node_count(source) / 100
+    outcome = process.run(job, {**request, "infer": True}, timeout=timeout)
+    if outcome.status in ("crashed", "timeout") and outcome.stage == "shape inference":
+        message = "shapes were not checked, because ONNX's shape inference crashed or hung on this node"
+        advice = "look for an impossible attribute or input there; TensorRT is likely to fail on it too"
+        evidence = outcome.signal or f"no answer in {outcome.seconds:.0f} s"
+        findings.append(warning("check-skipped", message, where=outcome.detail, evidence=evidence, help=advice))
+        outcome = process.run(job, {**request, "infer": False}, timeout=timeout)
+    return [*findings, *map(Finding.from_dict, outcome.require("the check of the graph"))]
+
+
+def _verdict(outcome: Outcome, source: sources.Source, target: Target, *, insist: bool) -> Verdict | None:
+    """None if TensorRT never got as far as judging the model."""
+    if outcome.status == "ok":
+        return Verdict.from_dict(outcome.value)
+    findings = outcome.diagnose(target.title)
+    if outcome.status == "crashed" and outcome.stage in ("parse", "build") and findings[0].code == "native-crash":
+        reached = re.fullmatch(r"node `(.*)` \((\w+)\)", outcome.detail, re.DOTALL)
+        where = reached and Blame(source.proto, target.title).named(reached[1], reached[2])
+        return Verdict([replace(findings[0], where=where or outcome.detail or source.name, evidence="")])
+    if outcome.status == "timeout" and outcome.stage == "build":
+        message = (
+            f"the parser of {target.title} accepts the model; its builder was stopped after {outcome.seconds:.0f} s"
+        )
+        advice = "most refusals come in the first seconds; to be sure, raise `timeout`, or build it"
+        return Verdict([note("check-skipped", message, help=advice)])
+    if insist or outcome.stage == "plugins":
+        raise TrtkitError(findings)
+    return None
+
+
+def _maybe_a_plugin(finding: Finding) -> Finding:
+    if finding.code != "unsupported-op":
+        return finding
+    return replace(finding, severity="warning", evidence="the plugins were not loaded, and one of them may provide it")

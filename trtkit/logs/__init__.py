@@ -1,0 +1,35 @@
+"""What a log says went wrong. Needs only the standard library, so child processes can use it.
+
+`lines` undoes what pasting did to the text, `matching` finds the lines that `rules` know, and `verdict` decides
+which of them is the cause.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from trtkit.findings.report import Finding
+from trtkit.logs import diagnosis, lines, matcher
+
+__all__ = ["cause_among", "diagnose", "diagnose_pieces"]
+
+_AN_ERROR = re.compile(r"^\d+: |Error Code")
+_NO_CAUSE = ("unexplained", "build-failed", "parse-failed", "run-failed")
+
+
+def diagnose(text: str) -> list[Finding]:
+    """The root cause, then other errors, warnings and notes. Empty if no line is known or looks like an error."""
+    return diagnose_pieces([text])
+
+
+def diagnose_pieces(pieces: Iterable[str]) -> list[Finding]:
+    """The same for a log that arrives in pieces, cut anywhere. Memory does not grow with its length."""
+    return diagnosis.findings(matcher.hits(lines.batches(pieces)))
+
+
+def cause_among(messages: Iterable[str]) -> Finding | None:
+    """The cause of a call that failed, from what TensorRT's logger received during it; None if they name none."""
+    tagged = [f"[{'E' if _AN_ERROR.search(message) else 'W'}] {message}" for message in messages]
+    causes = (finding for finding in diagnose("\n".join(tagged)) if finding.severity == "error")
+    return next((finding for finding in causes if finding.code not in _NO_CAUSE), None)

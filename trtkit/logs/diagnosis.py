@@ -1,0 +1,219 @@
+"""From the known lines of a log to findings: which is the cause, what follows from it, and what is harmless."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable
+
+from trtkit.findings.report import Finding, Report, Severity
+from trtkit.logs import details
+from trtkit.logs.matcher import Hit
+from trtkit.logs.rule import Role
+from trtkit.logs.rules import models, topics
+from trtkit.logs.rules.generic import CALIBRATING, UNEXPLAINED
+
+_STAGES = ("cpp-build-setup", "unsupported-op")
+_VAGUE = ("unexplained", "build-failed", "parse-failed", "run-failed")
+_NO_MEMORY = re.compile(r"memory allocation error|CUDA error 2 allocating")
+_FROM_TENSORRT = re.compile(r"\[(TRT|TensorRT)\]|Error Code \d")
+_FATAL_WARNINGS = ("CUDA initialization failure", "Command errored out with exit status")
+_SHOWN = 4
+_WIDTH = 500
+_TRACEBACK_LINES = 30
+_NUMBERED_FROM = 100  # a line number helps only in a long log
+
+
+def findings(hits: list[Hit]) -> list[Finding]:
+    hits = [details.refined(hit, hits) for hit in hits]
+    explained = {hit.line for hit in hits if hit.rule.role is Role.CAUSE}  # a very long line is read in parts
+    hits = _without_late_driver_errors(
+        [hit for hit in hits if hit.rule is not UNEXPLAINED or hit.line not in explained]
+    )
+    hits = _without_skipped_tactics(hits)
+    survived = _survived(hits)
+    failing = [hit for hit in hits if _fails(hit) and hit.order > survived]
+    unknown = [hit for hit in failing if hit.rule is UNEXPLAINED]
+    causes = [hit for hit in failing if hit.rule.role is Role.CAUSE]
+    if causes:
+        causes[:0] = _behind(causes[0], hits)
+    sequels = [hit for hit in failing if hit not in unknown and hit not in causes]
+    found = []
+
+    groups = _grouped(causes)
+    if failing and not groups:
+        symptoms = [hit for hit in sequels if hit.rule.role is Role.SYMPTOM]
+        if symptoms and symptoms[0].rule.code == "build-failed":  # a later line may at least have a topic
+            symptoms = [hit for hit in symptoms if hit.rule in topics.REFUSALS] or symptoms
+        staged = [hit for hit in sequels if hit.rule.code in _STAGES]  # an unknown line gains the step that it ended
+        symptom = (symptoms or staged or unknown or sequels)[0]
+        suspect = _suspect(hits, symptom, survived)
+        if suspect:
+            sequels = sorted({*sequels, symptom}, key=lambda hit: hit.order)
+            groups = [[hit for hit in hits if hit.rule is suspect.rule and hit.order <= suspect.order][-_SHOWN:]]
+        elif symptom.rule.code in _VAGUE and (guess := _guess(unknown + _complaints(hits, survived))):
+            unknown = [hit for hit in unknown if hit.order != guess.order]
+            groups = [[guess]]
+        else:
+            groups = [[hit for hit in failing if hit.rule is symptom.rule]]
+    used = {hit for group in groups for hit in group}
+    sequels = [hit for hit in sequels if hit not in used]
+    for number, group in enumerate(groups):
+        finding = _finding(group, "error", hits, sequels if number == 0 else [])
+        guessed = not causes and not _fails(group[0]) and bool(sequels) and group[0] in hits
+        found.append(dataclasses.replace(finding, message=f"likely cause: {finding.message}") if guessed else finding)
+
+    if unknown := [hit for hit in unknown if hit not in used and hit not in sequels]:
+        found.append(_finding(unknown, "warning", hits))
+    told = {group[0].rule for group in groups}
+    for group in _grouped(hit for hit in hits if not (_fails(hit) and hit.order > survived) and hit.rule not in told):
+        if severity := _lesser_severity(group[0]):
+            found.append(_finding(group, severity, hits))
+    if all(finding.severity == "note" for finding in found):
+        doubts = _doubts([hit for hit in hits if hit.order > survived], hits)
+        found = doubts + [note for note in found if all(note.evidence != doubt.evidence for doubt in doubts)]
+    return list(Report(found))
+
+
+def _doubts(late: list[Hit], hits: list[Hit]) -> list[Finding]:
+    """An excerpt may show no error, and yet stop in mid-build, or quote a message without its severity."""
+    if any(hit.rule.role is Role.DONE for hit in late):
+        return []
+    if pending := _grouped(hit for hit in late if hit.rule.provisional):
+        return [_finding(group, "warning", hits) for group in pending]
+    if missing := [hit for hit in late if hit.rule is models.NO_IMPORTER_YET]:
+        return [_finding(missing, "warning", hits)]
+    caught = [hit for hit in late if hit.rule is UNEXPLAINED and "Error: " in hit.text]  # and logged as a warning
+    guess = _guess(caught + _complaints(late, -1))
+    return [_finding([guess], "warning", hits)] if guess else []
+
+
+def _complaints(hits: list[Hit], after: int) -> list[Hit]:
+    return [hit for hit in hits if hit.order > after and hit.rule is topics.COMPLAINT and not hit.calm]
+
+
+def _guess(unknown: list[Hit]) -> Hit | None:
+    relevant = any(topics.is_relevant(hit.text) for hit in unknown)
+    guesses = (dataclasses.replace(hit, rule=rule) for hit in unknown if (rule := topics.guess(hit.text)))
+    return next(guesses, None) if relevant else None
+
+
+def _without_skipped_tactics(hits: list[Hit]) -> list[Hit]:
+    """The builder logs an error for each kernel that does not fit in memory, and may still finish."""
+    built = max(
+        (hit.order for hit in hits if hit.rule.role is Role.DONE and hit.rule.code == "build-failed"), default=-1
+    )
+    return [hit for hit in hits if hit.order > built or "virtualMemoryBuffer" not in hit.text]
+
+
+def _fails(hit: Hit) -> bool:
+    if hit.rule.role not in (Role.CAUSE, Role.SYMPTOM, Role.SEQUEL):
+        return False
+    return not hit.calm or any(words in hit.text for words in _FATAL_WARNINGS)
+
+
+def _without_late_driver_errors(hits: list[Hit]) -> list[Hit]:
+    """TensorRT-RTX builds without a driver, but asks CUDA for its state after any error, and logs the answer."""
+    first = next((hit.order for hit in hits if _fails(hit)), 0)
+    return [hit for hit in hits if hit.order <= first or "catchCudaError" not in hit.text or not _is_driver(hit)]
+
+
+def _is_driver(hit: Hit) -> bool:
+    return hit.rule.code in ("driver-too-old", "no-gpu")
+
+
+def _spoils_the_rest(hit: Hit) -> bool:
+    """After these, every CUDA call in the process fails."""
+    return _is_driver(hit) or hit.rule.code == "illegal-memory-access"
+
+
+def _behind(cause: Hit, hits: list[Hit]) -> list[Hit]:
+    """Lines that show the first fault to be the effect of another."""
+    if cause.rule.code == "driver-too-old":  # CUDA says the same when there is no driver at all
+        return [hit for hit in hits if hit.rule.code == "no-gpu" and "not detected" in hit.text]
+    if cause.rule.code == "workspace-too-small":  # TensorRT says the same when the GPU is full
+        return [hit for hit in hits if hit.order < cause.order and _NO_MEMORY.search(hit.text)]
+    if cause.rule.code == "illegal-memory-access":  # while calibrating, the buffers are the calibrator's
+        stages = [hit for hit in hits if hit.order < cause.order and hit.rule.code == "int8-calibration"]
+        stages = [hit for hit in stages if hit.rule.role in (Role.STAGE, Role.DONE)]
+        return [hit for hit in stages[-1:] if hit.rule is CALIBRATING]
+    if cause.rule.code in ("shape-mismatch", "input-shape-not-set"):  # torch2trt goes on past what it cannot convert
+        return [hit for hit in hits if hit.order < cause.order and hit.rule is models.NO_CONVERTER]
+    if cause.rule.code in ("cpp-build-setup", "package-missing"):  # pip builds only when it finds no wheel
+        return [hit for hit in hits if hit.rule.code == "wheel-platform" and hit.rule.role is Role.SYMPTOM]
+    return []
+
+
+def _survived(hits: list[Hit]) -> int:
+    """How far the log is known to have gone well: to its last success, unless some run gave up before that."""
+    reached = -1
+    for hit in hits:
+        if hit.rule.role is Role.SEQUEL and _fails(hit):
+            break
+        if hit.rule.role is Role.DONE and not hit.rule.code:
+            reached = hit.order
+    return reached
+
+
+def _suspect(hits: list[Hit], symptom: Hit, survived: int) -> Hit | None:
+    """The nearest warning or stage before a vague failure that would account for it."""
+    ended = set()
+    suspects = []
+    for hit in reversed(hits):
+        in_traceback = hit.rule.role is Role.STAGE and hit.rule.code == "export-failed"  # may follow its own message
+        if not survived < hit.order < symptom.order + (_TRACEBACK_LINES if in_traceback else 0):
+            continue
+        if in_traceback and _FROM_TENSORRT.search(symptom.text):  # the export was over by then
+            continue
+        if hit.rule.role is Role.DONE:
+            ended.add(hit.rule.code)
+        elif hit.rule.code not in ended and (
+            symptom.rule.code in hit.rule.explains
+            or (hit.rule.role is Role.CAUSE and (symptom.rule is not UNEXPLAINED or _spoils_the_rest(hit)))
+        ):
+            suspects.append(hit)
+    # A warning that good runs print too is the weakest evidence.
+    return min(suspects, key=lambda hit: hit.rule.role is Role.HARMLESS, default=None)
+
+
+def _lesser_severity(hit: Hit) -> Severity | None:
+    """For a line that did not stop the run."""
+    if hit.rule.role is Role.HARMLESS:
+        return "note"
+    if hit.rule.role in (Role.RISK, Role.CAUSE) or (hit.rule.role is Role.SYMPTOM and not hit.calm):
+        return "warning"
+    return None
+
+
+def _grouped(hits: Iterable[Hit]) -> list[list[Hit]]:
+    """Faults are told once for each code, and everything else once for each rule."""
+    groups: dict[object, list[Hit]] = {}
+    for hit in hits:
+        groups.setdefault(hit.rule.code if hit.rule.role is Role.CAUSE else hit.rule, []).append(hit)
+    return list(groups.values())
+
+
+def _finding(group: list[Hit], severity: Severity, hits: list[Hit], sequels: Iterable[Hit] = ()) -> Finding:
+    first = group[0]
+    facts = details.facts(group, hits)
+    places = details.places(first, hits) if severity == "error" else []
+    if hits[-1].line >= _NUMBERED_FROM:
+        places.append(f"line {first.line}")
+    return Finding(
+        first.rule.code,
+        severity,
+        first.rule.message + (f" ({', '.join(facts)})" if facts else ""),
+        where=", ".join(places),
+        evidence="\n".join([*_quoted(group, ""), *_quoted(sequels, "follow-on: ")]),
+        help=details.advice(group, hits) or first.rule.help,
+    )
+
+
+def _quoted(hits: Iterable[Hit], label: str) -> list[str]:
+    rows = list({details.unstamped(hit.text): _excerpt(hit) for hit in hits}.values())
+    return [label + row for row in rows[:_SHOWN]] + ([f"{label}and more such lines"] if len(rows) > _SHOWN else [])
+
+
+def _excerpt(hit: Hit) -> str:
+    start = max(0, min(hit.at - _WIDTH // 3, len(hit.text) - _WIDTH))
+    return "…" * (start > 0) + hit.text[start : start + _WIDTH] + "…" * (start + _WIDTH < len(hit.text))

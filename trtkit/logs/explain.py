@@ -1,0 +1,106 @@
+"""`explain`: a log, a trtexec command or a finding's code, to a report."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import gzip
+import io
+import itertools
+import os
+import re
+import traceback
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from trtkit import files, logs
+from trtkit.findings import Report, TrtkitError, catalogue, failure, note
+from trtkit.logs import trtexec
+from trtkit.logs.trtexec.advice import review
+from trtkit.releases.trtexec_flags import parse_version
+
+_CODE_LIKE = re.compile(r"[a-z][a-z0-9]*(?:[-_][a-z0-9]+)+")
+_PATH_LIKE = re.compile(r"[^\s:]+|[A-Za-z]:[/\\][^:\n]*|[^:\n]*\.(?:log|txt|out|err|gz)")
+_CONTROL = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+
+
+def explain(
+    log_or_code: str | bytes | os.PathLike[str] | IO[Any] | BaseException, *, target: str | None = None
+) -> Report:
+    """Say what a log means, root cause first; or rewrite a trtexec command; or give a finding code's page.
+
+    Args:
+        log_or_code: a log (text, bytes, a path, an open file or an exception), a trtexec command, or a code.
+        target: the TensorRT version to rewrite a command for; by default the one installed.
+    """
+    if target is not None:
+        parse_version(target)
+    source = log_or_code
+    if isinstance(source, TrtkitError):
+        return source.report
+    if isinstance(source, BaseException):
+        return _explain_text(traceback.format_exception(source), "the exception", target)
+    if isinstance(source, str):
+        word = source.strip() if len(source) < 4096 else ""
+        if word in catalogue.entries():
+            return _page(word)
+        if trtexec.is_command(source) or not _names_a_file(word):
+            return _explain_text([source], "the text", target)
+        source = Path(word)
+    if isinstance(source, os.PathLike):
+        return _explain_file(Path(source).expanduser(), target)
+    if isinstance(source, bytes | bytearray):
+        source = io.BytesIO(source)
+    if not hasattr(source, "read"):
+        message = f"explain takes text, bytes, a path, an open file or an exception, not {type(source).__name__}"
+        raise failure("invalid-argument", message)
+    return _explain_text(files.pieces(source), "the input", target)
+
+
+def _page(code: str) -> Report:
+    entry = catalogue.entries()[code]
+    return Report([note(code, f"what this code means ({entry.topic})", help=entry.page.partition("\n\n")[2])])
+
+
+def _names_a_file(word: str) -> bool:
+    """A mistyped path or code must not pass for a log with nothing wrong in it."""
+    if os.path.exists(os.path.expanduser(word)):  # noqa: PTH110, PTH111 (Path's own raise on text that is no path)
+        return True
+    if "\0" in word or (logs.diagnose(word) if word else True):
+        return False
+    if _CODE_LIKE.fullmatch(word):
+        close = difflib.get_close_matches(word, catalogue.entries(), n=3)
+        advice = "did you mean " + " or ".join(f"`{code}`" for code in close) + "?" if close else "see docs/codes.md"
+        raise failure("invalid-argument", f"`{word}` is neither a finding's code nor a file", help=advice)
+    return bool(_PATH_LIKE.fullmatch(word))
+
+
+def _explain_file(path: Path, target: str | None) -> Report:
+    if not os.path.exists(path) or os.path.isdir(path) or os.path.isfile(path):  # noqa: PTH110, PTH112, PTH113
+        files.readable(path, "file-unreadable")  # reads a little, which a pipe would lose
+    try:
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(path.open("rb"))
+            stream: Any = stack.enter_context(gzip.open(file)) if file.peek(2).startswith(b"\x1f\x8b") else file
+            return _explain_text(files.pieces(stream), f"`{path.name}`", target)
+    except (OSError, EOFError, zlib.error) as problem:
+        raise failure("file-unreadable", f"`{path}` cannot be read: {problem}") from None
+
+
+def _explain_text(pieces: Iterable[str], name: str, target: str | None) -> Report:
+    rest: Iterator[str] = iter(pieces)
+    head = list(itertools.islice(rest, 2))
+    start = "".join(piece[:30_000] for piece in head)
+    if not start.strip("\ufeff \t\r\n") and len(start) < 30_000:
+        advice = "errors go to standard error, so capture both streams: `COMMAND 2>&1 | trtkit explain -`"
+        raise failure("invalid-argument", f"{name} is empty", help=advice)
+    if len(_CONTROL.findall(start)) > max(8, len(start) // 50):
+        advice = "for a model or an engine, use `trtkit inspect` or `trtkit lint`"
+        raise failure("file-unreadable", f"{name} is not text, so it is no log", help=advice)
+    if trtexec.is_command(start):
+        return review(start, target)
+    advice = "if the run failed, give its whole output, with standard error"
+    nothing = note("nothing-recognised", "no error or known warning was found", help=advice)
+    return Report(logs.diagnose_pieces(itertools.chain(head, rest)) or [nothing])

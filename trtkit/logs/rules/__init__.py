@@ -1,0 +1,13 @@
+"""Every rule. A line belongs to the first that matches it, so narrow wordings come before broad ones."""
+
+from trtkit.logs.rules import build, environment, generic, harmless, models, runtime
+
+RULES = (
+    *harmless.RULES,
+    *runtime.ENGINE_FILES,
+    *environment.RULES,
+    *build.RULES,
+    *runtime.RULES,
+    *models.RULES,
+    *generic.RULES,
+)

@@ -1,0 +1,304 @@
+"""Failures that do not name their cause, the lines that follow any failure, and errors that no rule knows."""
+
+from trtkit.logs.rule import Role, Rule
+from trtkit.logs.rules import topics
+
+_EARLIER = "the cause is printed earlier: explain the whole log, with standard error, and with --verbose if need be"
+
+UNEXPLAINED = Rule(Role.SYMPTOM, "unexplained", "trtkit has no explanation for these lines",
+                   "start with the first; `trtkit doctor` checks the machine, and `trtkit lint` the model", r"""
+    \[[ef]\] \S
+    \[(error|fatal|critical)\]
+    \[e:onnxruntime
+    ^[ef]\d{4} \d\d:
+    ^[ef]\x20tensorflow/
+    ^(error|fatal)\x20
+    assertion…failed
+    check failed:
+    ^\[!\]
+    error(?<![a-z-]error)(\[\d+\])?:(?! [-+]?\d[\d.e+-]*(\s|,|%|$))(?<!abs\x20error:)(?<!relative\x20error:)
+    error(?<=[a-z]error)(: |$)
+    exception(?<=[a-z]exception):
+    ^exception:
+    error code:? \d+:
+    nvrm: xid
+""")  # fmt: skip
+
+_VAGUE = ("native-crash", "build-failed", "run-failed", "unexplained", "cuda-error", "file-not-found")
+_IN_CALIBRATION = "the run failed during INT8 calibration"
+_CHECK_CALIBRATOR = (
+    "check that the calibrator's folder exists and holds images, that its batches have the input's shape, and "
+    "delete any old calibration cache"
+)
+CALIBRATING = Rule(Role.STAGE, "int8-calibration", _IN_CALIBRATION, _CHECK_CALIBRATOR, r"""
+    starting calibration
+    calibrated batch \d
+    in (get_batch|getbatch)$
+""", explains=(*_VAGUE, "shape-mismatch", "unsupported-dtype", "illegal-memory-access", "cuda-context"))  # fmt: skip
+
+RULES = (
+    Rule(Role.SYMPTOM, "workspace-too-small", "the builder found no kernel for a node, likely for lack of workspace",
+         "raise or remove the workspace limit; if it stays, build with --verbose to see why each kernel was skipped, "
+         "and try FP32, no INT8, or a newer TensorRT", r"could not find any implementation for node"),
+    Rule(Role.SYMPTOM, "wheel-platform", "pip could not build a package from source",
+         "upgrade pip and wheel, and use a Python version and platform that the release has wheels for", r"""
+        (failed building|could not build|failed to build( installable)?) wheels? for
+        building wheel for … (error|did not run successfully)
+        metadata-generation-failed
+        failed with error code \d+ in \S*pip
+        running setup\.py \w+ for … error
+        failed to build (installable wheels|`?(tensorrt[\w-]*|pycuda)\W{0,3}$)
+        pip(3|\.exe)?\W{1,4}install…returned non-zero
+        pip\._\w+\.[\w.]*(error|exception)
+        resolutionimpossible
+        error: (subprocess-exited-with-error|legacy-install-failure|failed-wheel-build)
+        (installing build dependencies|preparing metadata \S+) \.\.\. error
+        chefbuilderror
+        backend subprocess exited when trying to invoke
+        the build backend returned an error
+        installing (tensorrt|pycuda|nvidia)\S* \S+ failed
+        packages have unmet dependencies
+        unable to locate package
+        calledprocesserror: command …pip…'install'
+        command errored out with exit status
+        setup\.py (egg_info|bdist_wheel) did not run
+        getting requirements to build wheel (did not run|\.\.\. error)
+    """),
+    Rule(Role.SEQUEL, "build-failed", "the build failed, and this part of the log does not say why", _EARLIER, r"""
+        assertion engine(ptr)? != nullptr failed
+        engine could not be created from network
+        building engine failed
+        failed to (create|build) (the )?(tensorrt |serialized )?(engine|network)
+        (unable to|could not) (create|build) (the )?(cuda )?engine
+        engine (set up|creation|build) failed
+        network validation failed
+        build (serialized network|engine) failed
+        invalid engine\. please ensure
+        'nonetype' object (has no attribute '(serialize|__enter__)'|does not support the context manager)
+        attributeerror: __enter__
+        a bytes-like object is required, not 'nonetype'
+        deserialize_cuda_engine\(\): incompatible function arguments
+        &&&& failed
+    """),
+    Rule(Role.SEQUEL, "export-failed", "the export failed, with no message from TensorRT itself",
+         "the evidence holds the exporter's message; any lines before it may say more", r"tensorrt: export failure"),
+    Rule(Role.SYMPTOM, "onnx-invalid", "the network has no output, likely because the model did not parse",
+         "check what parser.parse returns and print parser.get_error(0); in a network made by hand, call mark_output",
+         r"network must have at least one output"),
+    Rule(Role.SYMPTOM, "engine-file-invalid", "the engine could not be loaded",
+         "`trtkit inspect FILE` says what the file is, and whether it will load here", r"""
+        engine deserialization failed
+        deserialize the cuda engine failed
+        (failed to|could not|unable to) deserialize
+        serialization error in
+        deserialize\w*engine\S{0,8} error code
+        (load|read)(ing)? (the )?(engine( file)?|\S+\.(engine|trt|plan)) (failed|error)
+        failed to (load|read) (the )?(tensorrt |trt )?engine
+        error code \d+: serialization
+        codec can't decode byte 0x[c-f]\w in position [48]:
+    """),
+    Rule(Role.SEQUEL, "unsupported-op", "the parser refused a node, likely one that this TensorRT does not support",
+         "the reason follows the node in the whole log; `trtkit lint MODEL` finds it too",
+         r"while parsing node number"),
+    Rule(Role.SEQUEL, "parse-failed", "the parser refused the model, and this part of the log does not say why",
+         _EARLIER, r"""
+        (---|—|–) (begin|end) node (---|—|–)
+        modelimporter\.cpp:\d+: (input|output): "
+        layer … failed validation
+        failed to (parse|load) (the )?onnx (file|model)
+        parsing model failed
+        error: \S+ in function \w+:$
+        invalid node - \S+$
+    """),
+    Rule(Role.SEQUEL, "no-gpu", "TensorRT could not start, likely because CUDA found no GPU or driver that it can use",
+         "the reason is printed just before; `trtkit doctor` finds it too", r"""
+        pybind11::init\(\): factory function returned nullptr
+    """),
+    Rule(Role.SEQUEL, "engine-file-invalid", "there is no engine, likely because its file did not load",
+         "`trtkit inspect FILE` says what the file is, and whether it will load here", r"""
+        'nonetype' object has no attribute '(create_execution_context|num_(bindings|io_tensors))
+    """),
+    Rule(Role.SYMPTOM, "plugin-missing", "the registry returned no creator for a plugin",
+         "call trt.init_libnvinfer_plugins and load the plugin's library first; check its name and version", r"""
+        'nonetype' object has no attribute '(create_plugin|deserialize_plugin|field_names|plugin_)
+        assertion [`']?\w*creator\w*( != nullptr)?'? failed
+    """),
+    Rule(Role.SEQUEL, "run-failed", "a step failed, and this part of the log does not say why", _EARLIER, r"""
+        'nonetype' object has no attribute '(num_|get_binding|get_tensor|execute|set_)
+        assertion .\w+ != nullptr' failed
+        assertion failed: \w+ != nullptr, file
+        (invalid_state|failed_execution): std::exception
+        a clean-up operation failed
+        (inference|engine) set up failed
+        error occurred during inference
+        failed to enqueue
+    """),
+    Rule(Role.SEQUEL, "cpp-build-setup", "compiling failed, and this part of the log does not say why", _EARLIER, r"""
+        make(\[\d+\])?: \*\*\*
+        ld returned 1 exit status
+        ninja: build stopped
+        build did not complete successfully
+        recipe for target … failed
+        compilation terminated
+        error: command '…failed with exit
+        configuring incomplete, errors occurred
+        lnk1120
+        cmake error
+        errors? detected in the compilation of
+        ^(errors|failed) <<
+        ^(-- )?(tensorrt|cudnn|nvinfer) (was |is )?not found
+        cmake (generate|configure) step failed
+        invoking "c?make…failed
+    """),
+    Rule(Role.HARMLESS, "routine-warning", "the builder skipped a kernel that failed, and went on to the others",
+         "harmless if the build finishes", r"skipping tactic \S+ due to exception"),
+    Rule(Role.SYMPTOM, "file-not-found", "a file could not be opened", "check the path and the working folder", r"""
+        filenotfounderror:
+        (error opening|could not open|cannot open) (\w+ )?file
+        input file cannot be found
+    """),
+    Rule(Role.SYMPTOM, "library-mismatch", "cuBLAS or cuDNN could not start or run, likely from a wrong version",
+         "`trtkit doctor` shows which copies load; a GPU with no free memory gives the same error", r"""
+        (cublas|cudnn)_status_(not_initialized|not_supported|execution_failed|internal_error)
+        cublasstatus == cublas_status_success
+        could not initialize (cudnn|cublas)
+        error code \d+: (cudnn|cublas)\w* \(
+        no results returned from cublas heuristic
+        (cublas|cudnn) error in initializecommoncontext
+    """),
+    Rule(Role.SYMPTOM, "driver-too-old", "TensorRT could not load a kernel it compiled, likely from an old driver",
+         "update the driver to one made for this CUDA version, and keep one copy of NVRTC on the library path", r"""
+        pwgenexception
+        (what\(\):|error:) driver error
+    """),
+    Rule(Role.SYMPTOM, "shape-mismatch", "a plugin or the program stopped at a shape that it did not expect",
+         "compare the class count and input size that it was compiled with against the model's", r"""
+        assertion [`']…(\.d\[|nbdims|dims\b|volume|shape|bindingsize|(in|out)put_?(size|[hw])\b)…failed
+        assertion [`']…(getnbbindings|getnbiotensors)\(\) ==
+    """),
+    Rule(Role.SYMPTOM, "shape-mismatch", "CUDA refused a copy, likely because the two buffers differ in size",
+         "compare the array's shape and type with the tensor's",
+         r"(cu|cuda)memcpy\w*…(failed|error)…invalid (arg|value)"),
+    Rule(Role.SYMPTOM, "input-shape-not-set", "CUDA refused a buffer's size, likely computed from a dynamic axis",
+         "set the input's shape first: until then such an axis reads as -1", r"""
+        cumem(host)?alloc failed: invalid (arg|value)
+        pycuda\._driver\.mem_alloc\((numpy\.)?(int|float)
+    """),
+    Rule(Role.SYMPTOM, "cuda-context", "the GPU could not be selected, likely in a process forked after CUDA started",
+         "start processes by spawn, and check the device's number against CUDA_VISIBLE_DEVICES", r"""
+        cuda[gs]etdevice\(…== cudasuccess
+        unable to (set|get current) device
+    """),
+    Rule(Role.SYMPTOM, "illegal-memory-access", "CUDA refused a buffer, likely one that is too small or not on the GPU",
+         "give every input and output a device buffer of the full size for the current shape and type", r"""
+        (reformat|runner)\w*\.(cu|cuh|cpp)::…cuda runtime \(invalid argument
+        (reformat|runner)\w*\.(cu|cuh|cpp) \(\d+\) - cuda error in \w+: \d+ \(invalid argument
+    """),
+    Rule(Role.SYMPTOM, "native-crash", "native code crashed without naming a cause",
+         "if it was building, `trtkit triage MODEL` finds the node; if it was loading, build the engine again; if it "
+         "was running, check each buffer's size and lifetime", r"""
+        segmentation fault
+        segfault at
+        \bsig(segv|abrt|fpe|bus|ill)\b
+        core dumped
+        (段错误|核心已转储|访问冲突)
+        (speicherzugriffsfehler|erreur de segmentation|violación de segmento|ошибка сегментирования)
+        ^(\[\d\]\W{1,3}\d+\x20)?(aborted|bus error|illegal instruction|floating point exception)\b
+        access violation
+        (0xc0000005|0xc0000409|-1073741819|-1073740791|3221225477)
+        (exit code|exited with code|exit status|return code|returncode)[:=]? (139|134|-11)\b
+        signal \(?11\b
+        terminate called (after|without)
+        double free or corruption
+        fatal python error
+        (free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\): \w
+        (process received signal|received signal \d|caught signal \d|fatal signal)
+        signal: (aborted|segmentation|bus error)
+        ^#\d+ (0x[0-9a-f]+ in )?(__gi_)?(raise|abort)\b
+        ^#0 0x[0-9a-f]+ in\x20
+        ^\d+# (0x[0-9a-f]+|gsignal|abort) in\x20
+        libucs\.so…ucs_handle_error
+        addresssanitizer:
+        corrupted (size vs|double-linked)
+        stack smashing detected
+        \.(c|cc|cpp|cu|h):\d+: …: assertion [`']
+        pure virtual method called
+        kernel (appears to have died|crashed while executing)
+    """),
+    Rule(Role.SYMPTOM, "no-gpu", "CUDA could not start", "check `nvidia-smi`, and run `trtkit doctor`", r"""
+        cuda initialization failure
+        no supported (gpus?|devices?)(\(s\))? (was |were |is |are )?(found|detected|available)
+        (failed|unable) to initiali[sz]e (the )?(cuda|gpu)\b
+    """),
+    Rule(Role.SYMPTOM, "cuda-error", "a CUDA call failed",
+         "`compute-sanitizer` finds the call, and `trtkit doctor` checks the machine", r"""
+        cuda runtime \(
+        cuda (runtime |driver )?(error|failure)
+        \bcu[a-z_2]+ failed:
+    """),
+    Rule(Role.SYMPTOM, "int8-calibration", "the builder failed while it set up INT8",
+         "build without INT8: if that works, check the calibrator and delete its cache",
+         r"failed while configuring int8 mode"),
+    Rule(Role.SYMPTOM, "int8-calibration", "a callback returned the wrong type, likely a calibrator's get_batch",
+         "return a list of int device addresses from get_batch, and None after the last batch",
+         r"unable to cast python instance"),
+    Rule(Role.SYMPTOM, "output-mismatch", "two sets of outputs were compared, and differ",
+         "`trtkit compare` has tolerances that fit the precision, and with --locate names the first tensor", r"""
+        not equal to tolerance rtol
+        tensor-likes are not close
+        failed \| …(difference exceeds tolerance|mismatched outputs|errors detected in output|output validation)
+        accuracy summary \| …passed: 0/
+    """),
+    Rule(Role.SYMPTOM, "out-of-memory", "TensorRT could not allocate memory",
+         "free the GPU (see `nvidia-smi`), or lower the batch or largest shape", r"failed_allocation: std::exception"),
+    Rule(Role.SYMPTOM, "run-failed", "a plugin reported a failure while it ran",
+         "check the shapes and types that it is given, and that its library was compiled for this GPU", r"""
+        pluginv[23]\w*runner\.cpp::(execute|onshapechange)
+    """),
+    Rule(Role.SYMPTOM, "unsupported-dtype", "the parser could not read a weight, likely because of its type",
+         "`trtkit lint MODEL` names the weight", r"convert_?onnx_?weights\("),
+    Rule(Role.SYMPTOM, "unsupported-op", "the parser does not support this node in the form that the model uses",
+         "fold constants first, with `trtkit fix` or onnxsim; `trtkit lint MODEL` names the limit", r"""
+        (\[8\]|unsupported_node\w*:) (?!.{0,300}(datatype|int32|int64|bool))\S
+    """),
+    *topics.REFUSALS,
+    Rule(Role.SYMPTOM, "onnx-invalid", "the parser found the graph malformed",
+         "`trtkit lint MODEL` names the fault; export the model again", r"""
+        (\[[35]\] assertion failed|invalid_graph)
+    """),
+    Rule(Role.SYMPTOM, "unsupported-op", "the parser refused a node, likely in a form that it does not support",
+         "`trtkit lint MODEL` checks each node against the version's limits; folding constants often cures it", r"""
+        \[\d+\] (assertion failed|invalid node)
+        in node -?\d+ (with name|\()
+        (unsupported|invalid)_node
+        invalid node - \S+\x20\S
+    """),
+    Rule(Role.SYMPTOM, "run-failed", "the runtime refused the call", "the evidence names what it checked", r"""
+        executioncontext(\.cpp|::)…error code \d+:
+    """),
+    Rule(Role.SYMPTOM, "build-failed", "TensorRT failed inside, with a message that trtkit has no rule for",
+         "`trtkit triage MODEL` finds the smallest part that fails; a newer TensorRT often cures such errors", r"""
+        error code:? \d+: (internal error|myelin|miscellaneous|api usage error)
+        internal error: assertion failed
+        assertion error in \w+:
+    """),
+    CALIBRATING,
+    Rule(Role.STAGE, "int8-calibration", _IN_CALIBRATION, _CHECK_CALIBRATOR, r"""
+        (reading|using|new|loading|creating) (cached )?(calib|calibration) (cache|table|data|images|files)
+        collecting int8 calibration images
+        (calib\w*\.(table|cache|bin|txt)|for calibration|int8.?calib|calibrator)
+        (collecting|doing|running|performing) (int8 )?calibration
+    """, explains=_VAGUE),
+    Rule(Role.STAGE, "export-failed", "the model raised an error while it was being exported",
+         "check that it runs on the same example input, on the same device and in eval mode, outside the exporter", r"""
+        torch[/\\]onnx[/\\][\w/\\]+\.py(", line|:\d| in)
+        torch\.onnx\.(dynamo_)?export\(
+        ^\[torch\.onnx\]
+        (exporting|converting) (the |a )?(\w+ ){0,2}(in)?to onnx
+    """, explains=("unexplained", "native-crash")),
+    Rule(Role.STAGE, "cpp-build-setup", "the compiler itself crashed",
+         "check that this nvcc supports the host compiler, with `trtkit doctor`; lack of memory does the same",
+         r"building (nvcc \(device\)|cuda|cxx) object", explains=("native-crash",)),
+    UNEXPLAINED,
+    topics.COMPLAINT,
+)  # fmt: skip

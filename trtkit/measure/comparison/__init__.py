@@ -1,0 +1,1 @@
+"""`compare`: do two models give the same outputs?"""

@@ -1,0 +1,195 @@
+"""`compare`: do two models, or two sets of outputs, agree?"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from trtkit.cuda.arrays import to_host
+from trtkit.engine.load import opened
+from trtkit.engine.runner import Runner
+from trtkit.findings import Finding, Report, error, failure, note, warning
+from trtkit.graph.outputs.differences import TOLERANCES, Difference, incomparable
+from trtkit.graph.samples import as_samples
+from trtkit.measure.comparison import divergence, metrics
+from trtkit.measure.comparison.result import Comparison, TaskScore
+from trtkit.vision.tasks import image_feeds
+
+
+def compare(
+    reference: Any,
+    candidate: Any,
+    feeds: Any = None,
+    *,
+    images: Any = None,
+    precision: str | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    task: str = "auto",
+    locate: bool = False,
+) -> Comparison:
+    """Compare each output, and the results in the task's own terms.
+
+    Args:
+        reference, candidate: each a model, an engine, a `Runner`, or outputs already computed (a dict or an array).
+        feeds: the input for both, or a list of inputs. With neither this nor `images`, seeded random input is used.
+        images: files, folders or arrays to prepare as `Detector`, `Segmenter` or `Classifier` would by default.
+        precision: whose tolerances apply: "fp32", "fp16" or "int8". By default the coarser side's.
+        atol, rtol: replace those tolerances by `|candidate - reference| <= atol + rtol * |reference|`.
+        task: "detect" matches boxes, "segment" measures Dice and IoU, "classify" compares top-1, "none" does none of
+            these, and "auto" goes by the outputs.
+        locate: if they differ, walk the reference's graph and name the first tensor that does. For an engine this
+            builds a second one, with every tensor as an output.
+    """
+    if precision not in (None, *TOLERANCES) or task not in metrics.TASKS:
+        raise failure(
+            "invalid-argument", f"precision is one of {list(TOLERANCES)}, and task one of {list(metrics.TASKS)}"
+        )
+    if not all(limit is None or limit >= 0 for limit in (atol, rtol)):
+        raise failure("invalid-argument", "atol and rtol must be zero or more")
+    with contextlib.ExitStack() as stack:
+        sides = [_side(side, stack) for side in (reference, candidate)]
+        runners = [side for side in sides if isinstance(side, Runner)]
+        findings = [finding for runner in runners for finding in runner.report]
+        precision = precision or _precision(sides, findings)
+        tolerance = dataclasses.replace(TOLERANCES[precision], atol=atol, rtol=rtol)
+        metadata = {key: value for runner in runners for key, value in runner.metadata.items()}
+        if locate and (len(runners) != 2 or runners[0].source is None):
+            raise failure("invalid-argument", "to locate a difference, compare an ONNX model with a model or an engine")
+        judge, count, culprit, agreed_so_far = None, 0, None, True
+        parts: dict[str, Difference] = {}
+        for sample in _samples(runners, feeds, images, metadata, findings):
+            wanted, got = _pair(*(_outputs(side, sample) for side in sides))
+            judge = judge or metrics.choose(task, wanted, _size(sample), metadata, precision, tolerance)
+            for part in _refusals(wanted, got) or judge.see(wanted, got):
+                parts[part.name] = parts[part.name].merged(part) if part.name in parts else part
+            count += 1
+            if agreed_so_far:
+                culprit, agreed_so_far = sample, all(part.passed for part in parts.values())
+        score = judge.score() if judge and not _only_refusals(parts.values()) else None
+        findings += _verdicts(parts.values(), score, precision)
+        if locate and not Report(findings).ok:
+            findings.insert(0, divergence.locate(runners[0], runners[1], culprit, tolerance))
+    names = [
+        f"{side.name} in {side.backend}" if isinstance(side, Runner) else default
+        for side, default in zip(sides, ("the reference", "the candidate"), strict=True)
+    ]
+    return Comparison(names[0], names[1], precision, count, list(parts.values()), score, Report(findings))
+
+
+def _side(given: Any, stack: contextlib.ExitStack) -> Runner | dict[str, np.ndarray]:
+    if isinstance(given, Mapping):
+        return {name: to_host(array) for name, array in given.items()}
+    return {"": to_host(given)} if hasattr(given, "shape") else stack.enter_context(opened(given))
+
+
+def _precision(sides: list[Any], findings: list[Finding]) -> str:
+    known = []
+    for side in sides:
+        if not isinstance(side, Runner):
+            known.append("fp16" if any(array.dtype.name.endswith("float16") for array in side.values()) else "fp32")
+            continue
+        known.append(side.precision or "fp16")
+        if not side.precision:
+            message = f"nothing records the precision of {side.name}, so FP16 is assumed"
+            findings.append(note("precision-unknown", message, help="give `precision` to use other tolerances"))
+    return max(known, key=list(TOLERANCES).index)
+
+
+def _samples(
+    runners: list[Runner], feeds: Any, images: Any, metadata: Mapping[str, Any], findings: list[Finding]
+) -> Iterable[Any]:
+    if feeds is not None and images is not None:
+        raise failure("invalid-argument", "give feeds or images, not both")
+    if not runners:
+        return [None]
+    strictest = max(
+        runners, key=lambda runner: (bool(runner.profiles), not any(spec.dynamic for spec in runner.inputs.values()))
+    )
+    if images is not None:
+        samples = image_feeds(strictest, images, metadata)
+    elif feeds is not None:
+        samples = iter(as_samples(feeds))
+    elif len(runners) == 2:
+        advice = "give real samples: overflow and lost accuracy may show only on them"
+        findings.append(note("weak-evidence", "the comparison used random input", help=advice))
+        return [_widened(strictest.sample(), runners)]
+    else:
+        samples = iter(())
+    if len(runners) == 1 and len(listed := list(samples)) != 1:
+        raise failure("invalid-argument", "to compare a model with stored outputs, give the one input they came from")
+    return listed if len(runners) == 1 else samples
+
+
+def _widened(sample: dict[str, np.ndarray], runners: list[Runner]) -> dict[str, np.ndarray]:
+    """TensorRT 8 turns INT64 inputs into INT32. Its engines take either, and the model only INT64."""
+    wide = {name for runner in runners for name, spec in runner.inputs.items() if spec.dtype == np.int64}
+    return {name: array.astype(np.int64) if name in wide else array for name, array in sample.items()}
+
+
+def _outputs(side: Runner | dict[str, np.ndarray], sample: Any) -> dict[str, np.ndarray]:
+    return side.run(sample) if isinstance(side, Runner) else side
+
+
+def _pair(
+    wanted: dict[str, np.ndarray], got: dict[str, np.ndarray]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """A bare array takes the name of the other side's only output."""
+    if len(wanted) == len(got) == 1 and "" in (*wanted, *got):
+        name = max([*wanted, *got]) or "output"
+        return {name: next(iter(wanted.values()))}, {name: next(iter(got.values()))}
+    return wanted, got
+
+
+def _size(sample: Any) -> tuple[int, int]:
+    first = next(iter(sample.values()), None) if isinstance(sample, Mapping) else sample
+    shape: tuple[int, ...] = getattr(first, "shape", ())
+    return (shape[2], shape[3]) if len(shape) == 4 else (640, 640)
+
+
+def _refusals(wanted: Mapping[str, np.ndarray], got: Mapping[str, np.ndarray]) -> list[Difference]:
+    have = f"the candidate has {list(got)}"
+    found = (
+        incomparable(name, array, got[name]) if name in got else Difference(name, 0, 0, 0, 0, "output-missing", have)
+        for name, array in wanted.items()
+    )
+    return [refusal for refusal in found if refusal]
+
+
+def _only_refusals(parts: Iterable[Difference]) -> bool:
+    parts = list(parts)
+    return bool(parts) and all(part.problem and not part.items for part in parts)
+
+
+def _verdicts(parts: Iterable[Difference], score: TaskScore | None, precision: str) -> Iterator[Finding]:
+    parts = list(parts)
+    retry = "compare an FP32 engine too: if that agrees, precision is the cause" if precision != "fp32" else ""
+    for part in parts:
+        where = f"output `{part.name}`"
+        if part.problem == "output-not-finite" and precision == "fp16" and part.detail.endswith("candidate"):
+            yield error(
+                "fp16-overflow", f"{where} is not finite, likely from FP16 overflow", evidence=part.detail, help=retry
+            )
+        elif part.problem == "output-missing":
+            yield error(part.problem, f"{where} is missing", evidence=part.detail)
+        elif part.problem:
+            yield error(part.problem, f"{where} does not match the reference", evidence=part.detail, help=retry)
+    if score and not score.passed:
+        yield error(
+            "task-mismatch", "the results differ by more than rounding explains", evidence=score.summary, help=retry
+        )
+    if score and score.task == "detect" and not score.total:
+        yield warning(
+            "weak-evidence",
+            "neither side found a box, so no boxes were compared",
+            help="give images that show what the model detects",
+        )
+    elif score and score.task == "segment" and not score.total:
+        advice = "give images that show what the model segments"
+        yield warning("weak-evidence", "both masks are empty, so Dice says nothing", help=advice)
+    elif not any(part.items or part.problem for part in parts) and not (score and score.total):
+        yield error("nothing-compared", "there were no values to compare")

@@ -1,0 +1,109 @@
+"""Walking a graph in order, to find the first tensor on which two runs part ways."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from trtkit.engine import record as records
+from trtkit.engine.build import build
+from trtkit.engine.load import load
+from trtkit.engine.runner import Runner
+from trtkit.findings import Finding, error, failure, note
+from trtkit.graph.edits.boundaries import expose
+from trtkit.graph.outputs.differences import Tolerance, difference
+from trtkit.graph.reference import Evaluator, Feeds
+from trtkit.graph.samples import checked_feeds
+from trtkit.graph.shape_inference import element_types
+from trtkit.graph.source import Source
+from trtkit.graph.traversal import label, reads
+from trtkit.isolation import calls
+
+_TIMEOUT = 600
+
+
+def locate(reference: Runner, candidate: Runner, sample: Any, tolerance: Tolerance) -> Finding:
+    """`reference` runs an ONNX model."""
+    source = reference.source
+    assert source is not None
+    feeds = (checked_feeds(source, [sample]) or [])[0]
+    if candidate.source is not None:
+        job = functools.partial(_between_models, source, candidate.source, feeds, tolerance)
+    else:
+        job = functools.partial(_against, source, feeds, _engine_tensors(source, candidate, feeds), tolerance)
+    found = calls.call("ONNX Runtime", job, timeout=_TIMEOUT)
+    if found is None:
+        advice = "exposing them changes which layers are fused and their precision, so that is the likely cause"
+        return note(
+            "first-divergence", "no tensor differs once all are made outputs", help="" if candidate.source else advice
+        )
+    return found
+
+
+def _computed(source: Source) -> list[str]:
+    """The float tensors that depend on the input, in the order in which they are made."""
+    types, live, names = element_types(source.proto), set(source.inputs), []
+    for node in source.proto.graph.node:
+        if node.op_type not in ("Shape", "Size") and live.intersection(reads(node)):
+            live.update(filter(None, node.output))
+            names += [
+                name
+                for name in node.output
+                if types.get(name) in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
+                and node.op_type != "DequantizeLinear"
+            ]
+    return names
+
+
+def _exposed(source: Source) -> onnx.ModelProto:
+    return expose(source, _computed(source)).model
+
+
+def _engine_tensors(source: Source, engine: Runner, feeds: Feeds) -> Feeds:
+    """An engine keeps no inner tensors, so build it again with all of them as outputs."""
+    record = records.read(engine.path)[0] if engine.path else None
+    if record is None or record.source_sha256 != source.digest:
+        advice = "compare the reference with the ONNX model that the engine was built from"
+        raise failure("invalid-argument", f"nothing shows that {engine.name} was built from {source.name}", help=advice)
+    model = calls.call("ONNX", functools.partial(_exposed, source), timeout=_TIMEOUT)
+    shapes = {name: feeds[name].shape for name, spec in source.inputs.items() if spec.dynamic}
+    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
+        built = build(
+            model, Path(folder) / "all.engine", precision=record.precision, shapes=shapes, flavour=record.flavour
+        )
+        with load(built) as runner:
+            return {name: array.copy() for name, array in runner.run(feeds).items()}
+
+
+def _between_models(reference: Source, candidate: Source, feeds: Feeds, tolerance: Tolerance) -> Finding | None:
+    given = {name: feeds[name].astype(spec.dtype) for name, spec in candidate.inputs.items()}
+    return _against(reference, feeds, Evaluator(candidate, _computed(candidate))(given), tolerance)
+
+
+def _against(reference: Source, feeds: Feeds, got: Feeds, tolerance: Tolerance) -> Finding | None:
+    wanted = Evaluator(reference, _computed(reference))(feeds)
+    for node in reference.proto.graph.node:
+        for name in node.output:
+            other = got.get(name, got.get(f"{name}_fp16"))  # as trtkit's FP16 conversion calls it
+            if (
+                name in wanted
+                and other is not None
+                and not (found := difference(name, wanted[name], other, tolerance)).passed
+            ):
+                what = "is not finite" if found.problem == "output-not-finite" else "differs"
+                peak = f"; it reaches {abs(wanted[name]).max(initial=0):.3g} in the reference"
+                advice = (
+                    "if precision is the cause, `trtkit.fix` with real samples, or its `keep`, holds this node in FP32"
+                )
+                return error(
+                    "first-divergence",
+                    f"`{name}` is the first tensor that {what}",
+                    where=label(node),
+                    evidence=found.detail + peak,
+                    help=advice,
+                )
+    return None

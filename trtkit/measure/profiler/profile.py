@@ -1,0 +1,170 @@
+"""`profile`: where a run's time goes, by stage and by layer."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trtkit import files
+from trtkit.engine import record as records
+from trtkit.engine.load import opened
+from trtkit.engine.runner import Runner
+from trtkit.engine.trt_runner import TrtRunner
+from trtkit.findings import Report, failure, warning
+from trtkit.graph import source as sources
+from trtkit.graph.source import Model
+from trtkit.graph.tensors import Shape
+from trtkit.measure.profiler import bottlenecks, exports, nodes, on_cpu, on_gpu
+from trtkit.measure.profiler.result import TimeProfile
+from trtkit.vision.classify.classifier import Classifier
+from trtkit.vision.detect.detector import Detector
+from trtkit.vision.images import Frame, as_frame
+from trtkit.vision.network import Network
+from trtkit.vision.pipeline import Pipeline
+from trtkit.vision.segment.result import Segmentation
+from trtkit.vision.segment.segmenter import Segmenter
+
+
+def profile(
+    model: Model | Runner | Pipeline | Sequence[files.PathLike],
+    feeds: Any = None,
+    *,
+    onnx: Model | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    runs: int | None = None,
+) -> TimeProfile:
+    """Time each layer and each stage, and say what is worth cutting.
+
+    Args:
+        model: an engine, which runs on the GPU; an ONNX model, which runs in ONNX Runtime on the CPU; a `Detector`,
+            `Segmenter` or `Classifier`; or the JSON that trtexec exported or `trtkit profile --json` printed, as a
+            file, a list or a folder.
+        feeds: the input, or for those three the image. By default seeded random input, at `shapes` if given.
+        onnx: the model that the engine was built from, to name each layer's nodes and operators. It is found by
+            itself if it lies beside an engine that trtkit built.
+        runs: how many runs each median is taken over; by default 100 on the GPU and 10 on the CPU.
+    """
+    if runs is not None and runs < 1:
+        raise failure("invalid-argument", "runs must be at least 1")
+    source = None if onnx is None else sources.read(onnx)
+    if is_export(model):
+        if feeds is not None or shapes or runs:
+            raise failure("invalid-argument", "exported times are only read, so they take no input, shapes or runs")
+        return _judged(exports.read(model if isinstance(model, list | tuple) else [model]), source)  # type: ignore[list-item]
+    if isinstance(model, Pipeline):
+        if shapes:
+            raise failure("invalid-argument", f"a {type(model).__name__} takes its shapes from the image")
+        return _judged(_of_pipeline(model, feeds, runs), source or _source_of(model.runner))
+    with opened(model) as runner:  # type: ignore[arg-type]
+        times = _of_runner(runner, runner.sample(shapes) if feeds is None else feeds, runs)
+        return _judged(times, source or _source_of(runner))
+
+
+def is_export(model: object) -> bool:
+    """Whether this names JSON to read, by its suffix or its first character, and not a model to run."""
+    if not isinstance(model, str | os.PathLike):
+        return isinstance(model, list | tuple)
+    path = Path(model).expanduser()
+    if path.suffix.lower() == ".json" or os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+        return True
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        head = file.read(64).translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+        return head.startswith((b'[{"', b'{"')) and path.suffix.lower() not in (".engine", ".plan", ".trt", ".onnx")
+    return False
+
+
+def _of_runner(runner: Runner, feeds: Any, runs: int | None) -> TimeProfile:
+    if isinstance(runner, TrtRunner):
+        times = on_gpu.measure(runner, feeds, runs or 100)
+    else:
+        assert runner.source
+        times = on_cpu.measure(runner, runner.source, feeds, runs or 10)
+    return replace(times, report=runner.report)
+
+
+def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None) -> TimeProfile:
+    """The steps around the model run as one, so their time is what the model and the copies leave of the whole."""
+    if image is None:
+        raise failure("invalid-argument", f"a {type(pipeline).__name__} is profiled on an image")
+    runner, frame = pipeline.runner, as_frame(image, pipeline.channels)
+    shape, tiles = _work_of(pipeline, frame)
+    times = _repeated(_of_runner(runner, runner.sample(dict.fromkeys(runner.inputs, shape)), runs), tiles)
+    count = len(times.samples_ms)
+    warmup = 10 if isinstance(runner, TrtRunner) else 1
+    with contextlib.closing(pipeline.timings(frame)) as timings:
+        samples = list(itertools.islice(timings, warmup, warmup + count))
+    stages = dict(times.stages)
+    if isinstance(runner, TrtRunner):
+        found = pipeline(frame)  # boxes and scores are too few bytes to count; a mask and its overlay are not
+        results = [found.mask, found.overlay] if isinstance(found, Segmentation) else []
+        upload, download = on_gpu.transfers_ms(runner, frame.array, results, count)
+        stages = {"upload": upload, "engine": stages["engine"], **({"download": download} if results else {})}
+    stages[bottlenecks.PROCESSING] = max(statistics.median(samples) - sum(stages.values()), 0)
+    shapes = {"image": tuple(frame.array.shape), **({"tiles": (tiles, *shape[2:])} if tiles > 1 else {})}
+    return replace(times, stages=stages, samples_ms=samples, shapes=shapes)
+
+
+def _work_of(pipeline: Pipeline, frame: Frame) -> tuple[Shape, int]:
+    """The shape that the model gets for this image, and how many times."""
+    if isinstance(pipeline, Detector):
+        return (pipeline._batches.smallest, 3, *pipeline.size), 1
+    network = Network(pipeline.runner, 0, 1, "profile")
+    if isinstance(pipeline, Segmenter):
+        tiles = pipeline.tiles(frame.size)
+        return network.input_shape(tiles[0].size), len(tiles)
+    assert isinstance(pipeline, Classifier)
+    return network.input_shape(pipeline.size), 1
+
+
+def _repeated(times: TimeProfile, count: int) -> TimeProfile:
+    def total(ms: float | None) -> float | None:
+        return None if ms is None else ms * count
+
+    return replace(
+        times,
+        layers=[replace(layer, ms=total(layer.ms)) for layer in times.layers],
+        stages={name: ms * count for name, ms in times.stages.items()},
+        enqueue_ms=total(times.enqueue_ms),
+        direct_ms=total(times.direct_ms),
+        graph_ms=total(times.graph_ms),
+    )
+
+
+def _source_of(runner: Runner) -> sources.Source | None:
+    """The ONNX model that runs, or the very file that the engine was built from if it lies beside it."""
+    if runner.source or not runner.path:
+        return runner.source
+    record, _ = records.read(runner.path)
+    path = runner.path.parent / Path(record.source_name).name if record else None
+    if record and path and path.is_file() and files.digest(path) == record.source_sha256:
+        return sources.read(path)
+    return None
+
+
+def _judged(times: TimeProfile, source: sources.Source | None) -> TimeProfile:
+    findings = list(times.report)
+    if source is None and not any(layer.ops for layer in times.layers):
+        times = replace(times, layers=nodes.from_names(times.layers))
+    elif source is not None:
+        mapped = nodes.from_model(times.layers, source.proto)
+        working = [layer for layer in mapped if not layer.reformat]
+        if 4 * (matched := sum(bool(layer.nodes) for layer in working)) < len(working):
+            mapped = nodes.from_names(times.layers)
+            findings.append(
+                warning(
+                    "layers-unmatched",
+                    f"the layers are likely not those of {source.name}, so it was not used",
+                    evidence=f"{matched} of {len(working)} layers name one of its nodes",
+                    help="give the very model that the engine was built from, after any simplifying or fixing",
+                )
+            )
+        times = replace(times, layers=mapped)
+    judged = list(bottlenecks.judge(times))
+    fresh = {finding.code for finding in judged}
+    return replace(times, report=Report([*(item for item in findings if item.code not in fresh), *judged]))

@@ -1,0 +1,90 @@
+"""`%load_ext trtkit`: a cell that fails is explained below its traceback."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from trtkit import logs
+from trtkit.findings import Report, TrtkitError
+
+_KEPT = 1 << 20  # characters from the end of a cell's output
+# Ordinary Python mistakes, whose traceback already says all that trtkit could.
+_SELF_EXPLANATORY = ("unexplained", "file-not-found", "package-missing")
+
+
+class _Watcher:
+    """TensorRT prints its reason and returns None, so the exception alone seldom holds the cause."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.output: collections.deque[str] = collections.deque()
+        self.size = 0
+        self.taps = contextlib.ExitStack()
+
+    def before(self, info: Any = None) -> None:
+        self.taps.close()
+        self.output.clear()
+        self.size = 0
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(AttributeError, TypeError):  # a stream that cannot be tapped
+                self._tap(stream)
+
+    def _tap(self, stream: Any) -> None:
+        # The stream itself stays in place, since Jupyter forwards native output to that very object.
+        write: Callable[[str], Any] = stream.write
+        had_own = "write" in vars(stream)
+
+        def tapped(text: str) -> Any:
+            written = write(text)
+            self.output.append(text[-_KEPT:])
+            self.size += len(text[-_KEPT:])
+            while self.size > 2 * _KEPT and self.output:
+                self.size -= len(self.output.popleft())
+            return written
+
+        def restore() -> None:
+            if stream.write is tapped:
+                stream.write = write
+                if not had_own:
+                    del stream.write
+
+        stream.write = tapped
+        self.taps.callback(restore)
+
+    def after(self, result: Any) -> None:
+        problem = getattr(result, "error_in_exec", None)
+        source = getattr(getattr(result, "info", None), "raw_cell", None) or ""
+        command_failed = self.shell.user_ns.get("_exit_code") and any(
+            line.lstrip().startswith("!") for line in source.splitlines()
+        )
+        if problem is not None:
+            time.sleep(0.05)  # Jupyter forwards native output from another thread
+        self.taps.close()
+        if isinstance(problem, TrtkitError | KeyboardInterrupt) or not (problem is not None or command_failed):
+            return
+        raised = traceback.format_exception(problem) if problem is not None else []
+        found = logs.diagnose_pieces([*self.output.copy(), "\n", *raised])
+        if found and found[0].severity == "error" and found[0].code not in _SELF_EXPLANATORY:
+            from IPython.display import display
+
+            display(Report(finding for finding in found if finding.code != "unexplained"))
+
+
+def load_ipython_extension(shell: Any) -> None:
+    unload_ipython_extension(shell)
+    watcher = shell._trtkit_watcher = _Watcher(shell)
+    shell.events.register("pre_run_cell", watcher.before)
+    shell.events.register("post_run_cell", watcher.after)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    if watcher := vars(shell).pop("_trtkit_watcher", None):
+        watcher.taps.close()
+        shell.events.unregister("pre_run_cell", watcher.before)
+        shell.events.unregister("post_run_cell", watcher.after)

@@ -1,0 +1,1 @@
+"""Tables of TensorRT, CUDA and trtexec releases, and of GPUs. Needs only the standard library."""

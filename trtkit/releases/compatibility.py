@@ -1,0 +1,129 @@
+"""What works with what, read from `compatibility.json`.
+
+Each row names its `sources`. A field listed in the row's `unconfirmed` may lead to a warning, never to an error.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trtkit.releases.versions import before, cut, differ, major, parts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    sources: list[str]
+    unconfirmed: list[str] = field(default_factory=list)
+
+    def sure(self, name: str) -> bool:
+        return name not in self.unconfirmed
+
+
+@dataclass(frozen=True)
+class Release(Row):
+    """`cuda` has one toolkit for each major version served, `python` the lowest and highest, `pip` the systems."""
+
+    version: str
+    cuda: list[str]
+    python: list[str]
+    cudnn: str = ""
+    glibc: str = ""
+    pip: list[str] = field(default_factory=lambda: ["linux", "windows"])
+    pip_cuda: str = ""
+    cuda12_driver: dict[str, str] = field(default_factory=dict)
+    python_deprecated_from: str = ""
+    windows_bindings: bool = True
+    jetson: bool = True
+    targets: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Architecture(Row):
+    capability: str
+    name: str
+    pattern: str
+    first_cuda: str
+    last_cuda: str = ""
+    first_tensorrt: str = ""
+    last_tensorrt: str = ""
+    jetson: bool = False
+
+
+@dataclass(frozen=True)
+class Toolkit(Row):
+    version: str
+    driver: dict[str, str]
+
+
+@dataclass(frozen=True)
+class JetPack(Row):
+    l4t: str
+    version: str
+    cuda: str
+    cudnn: str
+    tensorrt: str
+
+
+@functools.cache
+def data() -> dict[str, Any]:
+    return dict(json.loads(Path(__file__).with_name("compatibility.json").read_text(encoding="utf-8")))
+
+
+@functools.cache
+def releases(rtx: bool = False) -> list[Release]:
+    """Oldest first."""
+    return [Release(**row) for row in data()["rtx" if rtx else "tensorrt"]]
+
+
+def releases_matching(version: str, rtx: bool = False) -> list[Release]:
+    """Several for a partial version. A patch that is not listed counts as the listed one before it."""
+    if not parts(version):
+        return []
+    near = [row for row in releases(rtx) if not differ(cut(row.version, 2), version)]
+    exact = [row for row in near if not differ(row.version, version)]
+    return exact or [row for row in near if before(row.version, version)][-1:]
+
+
+@functools.cache
+def architectures() -> list[Architecture]:
+    return [Architecture(**row) for row in data()["architectures"]]
+
+
+def architecture(capability: str) -> Architecture | None:
+    return next((row for row in architectures() if row.capability == capability), None)
+
+
+def capability_of(gpu: str) -> str:
+    """From a product name, "8.6" or "sm_86"; empty for a name that is not known."""
+    text = " ".join(re.sub(r"[_-]", " ", gpu.lower()).split())
+    if match := re.fullmatch(r"(?:sm|cc|compute)? ?(\d\d?)\.(\d)|(?:sm|compute) ?(\d\d?)(\d)a?", text):
+        return ".".join(filter(None, match.groups()))
+    text = re.sub(r"\b(rtx|gtx|gt|tesla)(?=[a-z]?\d)", r"\1 ", text)
+    text = re.sub(r"(?<=\d)(ti|super|s(?<=\d{4}s))\b", r" \1", text)
+    # Newest first, so that "Orin Nano" is an Orin.
+    rows = (row for row in reversed(architectures()) if re.search(rf"\b(?:{row.pattern})\b", text))
+    return next((row.capability for row in rows), "")
+
+
+@functools.cache
+def toolkits() -> list[Toolkit]:
+    return [Toolkit(**row) for row in data()["cuda"]]
+
+
+def driver_of(cuda: str, os: str) -> str:
+    """The driver that came with this toolkit; empty if it is not known."""
+    return next((row.driver.get(os, "") for row in toolkits() if row.version == cut(cuda, 2)), "")
+
+
+def lowest_driver(cuda: str, os: str) -> str:
+    """The lowest driver that runs any toolkit of this major version; empty if it is not known."""
+    return next((row["driver"].get(os, "") for row in data()["cuda_families"] if row["version"] == major(cuda)), "")
+
+
+def jetpack(l4t: str) -> JetPack | None:
+    return next((JetPack(**row) for row in data()["jetpack"] if row["l4t"] == cut(l4t, 2)), None)

@@ -1,0 +1,1 @@
+"""`fix`: the edits that make a model ready for a TensorRT release."""

@@ -1,0 +1,184 @@
+"""`fix`: the edits that get a model ready for a TensorRT, one after another."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from trtkit import files
+from trtkit.engine.options import Options
+from trtkit.findings import Report, TrtkitError, failure, warning
+from trtkit.graph.edits import api
+from trtkit.graph.edits.result import Edit, editable
+from trtkit.graph.reference import Feeds
+from trtkit.graph.samples import batches, checked_feeds
+from trtkit.graph.source import Model, Source
+from trtkit.graph.traversal import opset
+from trtkit.linter.lint import lint
+from trtkit.releases.targets import resolve
+from trtkit.vision.inputs import image_input, input_size
+from trtkit.vision.letterboxing import letterbox
+from trtkit.vision.sources import frames
+
+MOST_IMAGES = 200
+
+
+def fix(
+    model: Model,
+    output: files.PathLike | None = None,
+    *,
+    target: str | None = None,
+    batch: int | api.Dynamic | None = None,
+    size: int | Sequence[int] | api.Dynamic | None = None,
+    precision: str = "fp32",
+    feeds: Any = None,
+    images: Any = None,
+    preprocess: Callable[[np.ndarray], Any] | None = None,
+    keep: Iterable[str] = (),
+    simplify: bool = True,
+) -> Edit:
+    """Fold constants, rewrite what the `target` TensorRT lacks, change sizes, simplify, and change the precision.
+
+    Each step is checked. The result's report ends with what `lint` still finds, so `require()` raises if the target
+    is not expected to build it.
+
+    Args:
+        feeds: real input, for the checks and for calibration: an array, a dict of arrays, or a list of either.
+        images: files or folders instead, of which the first 200 are used. They are letterboxed as for YOLO, unless
+            `preprocess` turns each BGR image into the model's input.
+        keep: nodes or operator types to leave in FP32.
+        simplify: run onnxsim, if it is installed.
+    """
+    Options(precision)
+    source, tensorrt = editable(model), resolve(target)
+    if output is not None:
+        files.check_output(Path(output).expanduser(), source.files)
+    samples = Calibration(source if size is None else _of_any_size(source), feeds, images, preprocess)
+    chain = _Chain(source, samples)
+    chain.attempt(api.fold_constants)
+    count = len(chain.edit.changes)
+    chain.attempt(api.rewrite_operators, target)
+    if opset(chain.edit.model) > tensorrt.max_opset:
+        chain.attempt(api.lower_opset, tensorrt.max_opset)
+    if len(chain.edit.changes) > count:
+        chain.attempt(api.fold_constants)
+    if batch is not None:
+        chain.require(api.set_batch, batch)
+    if size is not None:
+        chain.require(api.set_size, size)
+    # Only now: at a batch of one, onnxsim merges axes in ways that hide where the batch was.
+    if simplify and importlib.util.find_spec("onnxsim"):
+        chain.attempt(api.simplify)
+    if not tensorrt.has_feature("int64"):
+        chain.attempt(api.narrow_int64)
+    if precision not in ("fp32", source.precision):
+        current = Source(chain.edit.model)
+        convert = api.to_fp16 if precision == "fp16" else api.to_int8
+        chain.edit = chain.edit.then(convert(current, samples.fitted(current), keep=keep))
+    remaining = lint(chain.edit.model, target, judge="tables")
+    result = replace(chain.edit, report=Report([*chain.edit.report, *samples.report, *remaining]))
+    return result if output is None else result.save(output)
+
+
+def _of_any_size(source: Source) -> Source:
+    """For checking samples, which may have the size that the model is about to get."""
+    model = onnx.ModelProto()
+    model.CopyFrom(source.proto)
+    for value in model.graph.input:
+        if len(axes := value.type.tensor_type.shape.dim) == 4:
+            axes[2].dim_param, axes[3].dim_param = "height", "width"
+    return Source(model, source.path)
+
+
+class Calibration:
+    """The user's samples, in the form that the model takes at each step."""
+
+    def __init__(
+        self, source: Source, feeds: Any, images: Any, preprocess: Callable[[np.ndarray], Any] | None = None
+    ) -> None:
+        if feeds is not None and images is not None:
+            raise failure("invalid-argument", "give feeds or images, not both")
+        self.report, self._images = Report(), []
+        if images is not None:
+            pictures = (np.array(frame.bgr()) for frame in itertools.islice(frames(images), MOST_IMAGES))
+            if preprocess:
+                feeds = list(map(preprocess, pictures))
+            elif image_input(source.inputs):
+                self._images = list(pictures)
+            else:
+                raise failure(
+                    "invalid-argument",
+                    f"{source.name} does not take one RGB image",
+                    help="give `preprocess`, or `feeds`",
+                )
+            if self._images and source.metadata.get("task") != "detect":
+                message = "the images were letterboxed and scaled to 0..1, as for YOLO"
+                self.report = Report(
+                    [
+                        warning(
+                            "weak-evidence",
+                            message,
+                            help="if the model expects otherwise, give `preprocess` or `feeds`",
+                        )
+                    ]
+                )
+        self._feeds = checked_feeds(source, feeds)
+
+    def fitted(self, source: Source, most: int | None = None) -> list[Feeds] | None:
+        feeds = self._feeds
+        if self._images and (spec := image_input(source.inputs)):
+            size = input_size(spec, source.metadata)
+            feeds = [{spec.name: letterbox(image, size)[0].astype(spec.dtype)} for image in self._images[:most]]
+        if not feeds:
+            return None
+        feeds = [part for feed in feeds for part in batches(feed, source.inputs)]
+        return [_regrouped(feeds[start:] + feeds[:start], source) for start in _starts(feeds, source)][:most]
+
+
+def _starts(feeds: list[Feeds], source: Source) -> range:
+    name, spec = next(iter(source.inputs.items()))
+    have, need = (feeds[0][name].shape or (1,))[0], (spec.shape or (1,))[0]
+    return range(0, len(feeds), max(need // max(have, 1), 1))
+
+
+def _regrouped(feeds: list[Feeds], source: Source) -> Feeds:
+    """The first feed, filled up from the following ones if the batch has grown."""
+    feed = dict(feeds[0])
+    for name, spec in source.inputs.items():
+        if spec.shape and len(feed[name]) != spec.shape[0] > 0:
+            parts = itertools.islice(itertools.cycle(feeds), spec.shape[0])
+            feed[name] = np.concatenate([part[name] for part in parts])[: spec.shape[0]]
+    return feed
+
+
+class _Chain:
+    def __init__(self, source: Source, samples: Calibration) -> None:
+        self._samples = samples
+        self.edit = Edit(source.copy(), source, [], [], Report())
+
+    def require(self, step: Callable[..., Edit], *arguments: Any) -> None:
+        current = Source(self.edit.model)
+        feeds = self._samples.fitted(current, 2)
+        fit = feeds and all(spec.accepts(feeds[0][name].shape) for name, spec in current.inputs.items())
+        self.edit = self.edit.then(step(current, *arguments, feeds=feeds if fit else None))
+
+    def attempt(self, step: Callable[..., Edit], *arguments: Any) -> None:
+        """A step that nobody asked for by name is left out if it fails."""
+        try:
+            self.require(step, *arguments)
+        except TrtkitError as problem:
+            cause = problem.report[0]
+            skipped = warning(
+                "edit-incomplete",
+                f"{step.__name__} was left out: {cause.message}",
+                where=cause.where,
+                evidence=cause.evidence,
+            )
+            self.edit = replace(self.edit, report=Report([*self.edit.report, skipped]))

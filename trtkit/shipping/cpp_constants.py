@@ -1,0 +1,76 @@
+"""The C++ declarations that go into `model.hpp`."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import onnx
+
+from trtkit.engine.options import PRECISIONS
+from trtkit.graph.shape_inference import element_types
+from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.project_files import quoted
+
+_WIDTH = 120
+_KINDS = {bool: "bool", int: "int", float: "double", np.float32: "float", str: "const char*"}
+
+
+def literal(value: Any) -> str:
+    if value is None:
+        return "std::nullopt"
+    if isinstance(value, str):
+        return quoted(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, np.float32):
+        return f"{value!s}f"
+    if isinstance(value, Iterable):
+        return "{" + ", ".join(map(literal, value)) + "}"
+    return repr(value if isinstance(value, float) else int(value))
+
+
+def constant(name: str, value: Any, remark: str = "", kind: str = "") -> str:
+    """`kind` is needed for all but a plain number, truth value or string."""
+    start = f"inline const {kind}" if kind else f"inline constexpr {_KINDS[type(value)]}"
+    text, remark = literal(value), f"  // {remark}" if remark else ""
+    if len(line := f"{start} {name} = {text};{remark}") <= _WIDTH or not text.startswith("{"):
+        return line
+    # A literal never holds a raw NUL, so that can stand for the spaces where a line may not break.
+    items = " ".join(literal(item).replace(" ", "\0") + "," for item in value)
+    lines = textwrap.wrap(items, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
+    return f"{start} {name} = {{{remark}\n" + "".join(f"    {line}\n" for line in lines).replace("\0", " ") + "};"
+
+
+def strings(name: str, values: Iterable[str], remark: str = "") -> str:
+    return constant(name, list(values), remark, "std::vector<const char*>")
+
+
+def precision_of(cargo: Cargo) -> str:
+    """As the engine was built; "" if nothing says."""
+    if cargo.record and cargo.record.precision in PRECISIONS:
+        return cargo.record.precision
+    return cargo.source.precision if cargo.source and cargo.source.precision != "fp32" else ""
+
+
+def building(cargo: Cargo, typed_onnx: str, plugins: list[str]) -> list[str]:
+    """What `build_engine` needs to repeat the build."""
+    options = cargo.record.options if cargo.record else {}
+    mixed = cargo.source is not None and cargo.source.precision == "fp16"
+    types = element_types(cargo.source.proto) if cargo.source and mixed else {}
+    profiles = [
+        [(name, *values.get(name, limits)) for name, limits in profile.items()]
+        for profile, values in zip(cargo.profiles, cargo.value_ranges, strict=True)
+    ]
+    return [
+        constant("precision", precision_of(cargo) or "fp32", '"fp32", "fp16" or "int8"'),
+        constant("typed_onnx", typed_onnx, "for TensorRT 11, which has no precision flags"),
+        strings("fp32_tensors", (name for name, kind in types.items() if kind == onnx.TensorProto.FLOAT)),
+        constant("library_tactics", bool(options.get("library_tactics")), "cuBLAS and cuDNN"),
+        constant("optimization_level", options.get("optimization_level"), kind="std::optional<int>"),
+        constant("workspace", options.get("workspace"), "bytes", "std::optional<std::size_t>"),
+        constant("profiles", profiles, kind="std::vector<std::vector<Range>>"),
+        strings("plugins", plugins),
+    ]

@@ -1,0 +1,252 @@
+"""For each kind of C++ project: its templates, its constants and its recording, all taken from the Python pipeline."""
+
+from __future__ import annotations
+
+import abc
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from trtkit.engine.runner import Runner
+from trtkit.findings import Finding, TrtkitError, failure, note, warning
+from trtkit.graph.tensors import TensorSpec
+from trtkit.shipping import self_test as recordings
+from trtkit.shipping.cpp_constants import constant, literal, strings
+from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.self_test import Recording
+from trtkit.shipping.shape_runner import Outline
+from trtkit.vision.classify.classifier import Classifier
+from trtkit.vision.detect.decoder import MAX_CANDIDATES
+from trtkit.vision.detect.detector import Detector
+from trtkit.vision.inputs import Batches
+from trtkit.vision.letterboxing import PADDING
+from trtkit.vision.network import Network
+from trtkit.vision.segment import masks
+from trtkit.vision.segment.segmenter import Segmenter, sides_of
+from trtkit.vision.tasks import task_of
+
+_REAL_IMAGES = "ship again with `--images` that are like those it will see"
+
+
+class Task(abc.ABC):
+    """A project for `cargo`. Making one raises if the model does not suit the task."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    templates: ClassVar[tuple[str, ...]]
+    sources: ClassVar[tuple[str, ...]]
+    kernels: ClassVar[tuple[str, ...]] = ()
+    pipeline: ClassVar[Any] = None
+    assumed: ClassVar[str] = ""  # what only a run could have shown
+
+    def __init__(self, cargo: Cargo, settings: Mapping[str, Any]) -> None:
+        self.cargo, self.settings = cargo, settings
+        self.runner: Runner = cargo.runner or Outline(cargo, self.name)
+        self.defines: list[str] = []
+        known = set(inspect.signature(self.pipeline).parameters) if self.pipeline else set()
+        known -= {"model", "channels", "device"}
+        if unknown := sorted(settings.keys() - known):
+            message = f"`{unknown[0]}` is no setting of a `{self.name}` project"
+            raise failure("invalid-argument", message, evidence=f"its settings: {', '.join(sorted(known)) or 'none'}")
+        self.constants = self.settle()
+
+    @abc.abstractmethod
+    def settle(self) -> list[str]:
+        """Work out the settings, and return their C++."""
+
+    @abc.abstractmethod
+    def record(self, samples: Any) -> Recording:
+        """Run the user's samples, or made-up ones if they are None."""
+
+    def unrecorded(self) -> Recording:
+        return Recording()
+
+    def _image_constants(self, output: str, names: list[str]) -> list[str]:
+        (image,) = self.cargo.inputs.values()
+        return [
+            constant("input", image.name),
+            self._float_type("input", image),
+            self._float_type("output", self.cargo.outputs[output]),
+            strings("names", names),
+        ]
+
+    def _float_type(self, side: str, spec: TensorSpec) -> str:
+        half = spec.dtype == np.float16
+        self.defines += [f"HALF_{side.upper()}"] if half else []
+        return f"inline constexpr Type {side}_type = Type::Float{16 if half else 32};"
+
+    def _network(self) -> Network:
+        return Network(self.runner, self.settings.get("mean", 0.0), self.settings.get("std", 1.0), self.name)
+
+    def _network_constants(self, network: Network, names: list[str]) -> list[str]:
+        means, deviations = (np.array(part, np.float32) for part in (network.scaling.mean, network.scaling.std))
+        return [
+            *self._image_constants(network.output.name, names),
+            constant("output", network.output.name),
+            constant("channels", network.channels, "1 is grey; 3 is red, green and blue"),
+            constant("mean", means, "the input is (pixel / 255 - mean) / deviation", "std::vector<float>"),
+            constant("deviation", deviations, kind="std::vector<float>"),
+        ]
+
+
+class Tensors(Task):
+    name, summary = "tensors", "Runs a TensorRT engine on named tensors."
+    templates, sources = ("tensors",), ("runner.cpp",)
+
+    def settle(self) -> list[str]:
+        return [strings("inputs", self.cargo.inputs), strings("outputs", self.cargo.outputs)]
+
+    def record(self, samples: Any) -> Recording:
+        recording = Recording()
+        for feed in recordings.sample_feeds(self.cargo, samples):
+            outputs = self.runner.run(feed)
+            recording.add(
+                {f"-input{index}.npy": _native(feed[name]) for index, name in enumerate(self.cargo.inputs)}
+                | {f"-output{index}.npy": outputs[name] for index, name in enumerate(self.cargo.outputs)}
+            )
+        return recording
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+class Classify(Task):
+    name, summary, pipeline = "classify", "Classifies images with a TensorRT engine.", Classifier
+    templates, kernels = ("images", "network", "classify"), ("letterbox.cu",)
+    sources = ("image.cpp", "network.cu", "classifier.cpp")
+
+    def settle(self) -> list[str]:
+        self._classifier = classifier = Classifier(self.runner, **self.settings)
+        return [*self._network_constants(self._network(), classifier.names), *_size(classifier.size)]
+
+    def record(self, samples: Any) -> Recording:
+        recording = Recording()
+        for image in recordings.sample_images(samples):
+            recording.add({".ppm": image, "-probabilities.npy": self._classifier(image).probabilities})
+        return recording
+
+
+def _size(size: tuple[int, int]) -> list[str]:
+    return [constant("height", size[0]), constant("width", size[1])]
+
+
+class Segment(Task):
+    name, summary, pipeline = "segment", "Finds masks in images of any size with a TensorRT engine.", Segmenter
+    templates, kernels = ("images", "network", "segment"), ("letterbox.cu", "masks.cu")
+    sources = ("image.cpp", "network.cu", "segmenter.cu")
+    assumed = "that the scores are logits, unless `--scores` said otherwise"
+
+    def settle(self) -> list[str]:
+        self._segmenter = segmenter = Segmenter(self.runner, **self.settings)
+        network = self._network()
+        sides = [(*side.least, *side.most) for side in sides_of(network, segmenter.stride, self.settings.get("tile"))]
+        return [
+            *self._network_constants(network, segmenter.names),
+            constant("threshold", float(segmenter.threshold)),
+            constant("gives_probabilities", segmenter.scores == "probabilities", "or else logits"),
+            constant("stride", segmenter.stride, "the input's sides are multiples of this"),
+            constant("overlap", segmenter.overlap, "pixels that neighbouring tiles share"),
+            constant("sides", sides, "least height and width, then greatest", "std::vector<std::array<int, 4>>"),
+            constant("opacity", masks.weight_for(self.settings.get("opacity", 0.5)), "out of 256"),
+            constant("palette", masks.PALETTE.ravel().tolist(), "BGR for each class", "Bytes"),
+        ]
+
+    def record(self, samples: Any) -> Recording:
+        recording, shares = Recording(), []
+        for image in recordings.sample_images(samples):
+            found = self._segmenter(image)
+            assert found.overlay is not None
+            recording.add({".ppm": image, "-mask.pgm": found.mask, "-overlay.ppm": found.overlay})
+            shares.append(np.mean(found.mask != found.mask[0, 0]))
+        if max(shares) < 0.01:
+            message = "the recorded masks are all but blank, so the self-test proves little"
+            recording.findings.append(warning("self-test-weak", message, help=_REAL_IMAGES))
+        return recording
+
+
+class Detect(Task):
+    name, summary, pipeline = "detect", "Finds YOLO boxes in images of any size with a TensorRT engine.", Detector
+    templates, kernels = ("images", "detect"), ("letterbox.cu", "detect.cu")
+    sources = ("image.cpp", "detector.cu")
+    assumed = "that the boxes are in pixels, not in fractions of the input"
+
+    def settle(self) -> list[str]:
+        self._detector = detector = Detector(self.runner, **self.settings)
+        layout, self._selection = detector.layout, detector._selection
+        selection, (image,) = self._selection, self.cargo.inputs.values()
+        return [
+            *self._image_constants(layout.boxes, detector.names),
+            constant("batch", Batches(self.runner, image, detector.size).smallest),
+            *_size(detector.size),
+            constant("padding", PADDING, "the grey around the image"),
+            constant("confidence", np.float32(selection.confidence)),
+            constant("iou", np.float32(selection.iou)),
+            constant("max_detections", selection.max_detections),
+            constant("max_candidates", MAX_CANDIDATES, "only the best this many reach NMS"),
+            _classes(selection.classes),
+            constant("agnostic", bool(selection.agnostic), "boxes of different classes suppress each other"),
+            constant("multi_label", bool(selection.multi_label), "a box counts for each class that passes"),
+            f"\n// The output's layout: {layout.name}.",
+            constant("boxes", layout.boxes),
+            constant("scores", layout.scores),
+            constant("first_score", layout.first_score, "the column where the scores start"),
+            constant("candidates_last", layout.name == "raw"),
+            constant("objectness", layout.name == "objectness"),
+            constant("nms_free", layout.name == "nms-free"),
+            constant("corners", layout.corners, "or else centre and size"),
+            constant("box_scale_x", np.float32(layout.scale[0]), "turns box numbers into input pixels"),
+            constant("box_scale_y", np.float32(layout.scale[1])),
+        ]
+
+    def record(self, samples: Any) -> Recording:
+        images, confidence = recordings.sample_images(samples), self._selection.confidence
+        recording = Recording()
+        if not any(len(self._detector(image)) for image in images):
+            # Faint boxes still test every kernel, though a fault in another engine may hide within the tolerance.
+            confidence = max(self._detector(image, confidence=0).scores.max(initial=0) for image in images) / 2
+            message = "nothing was detected in the samples, so the self-test has only faint boxes, and proves little"
+            recording.findings.append(warning("self-test-weak", message, help=_REAL_IMAGES))
+        for image in images:
+            found = self._detector(image, confidence=float(confidence))
+            rows = np.column_stack([found.boxes, found.scores, found.class_ids]).astype(np.float32)
+            recording.add({".ppm": image, "-boxes.npy": rows})
+        recording.constants.append(constant("recorded_confidence", np.float32(confidence)))
+        return recording
+
+    def unrecorded(self) -> Recording:
+        return Recording(constants=[constant("recorded_confidence", np.float32(self._selection.confidence))])
+
+
+def _classes(classes: tuple[int, ...] | None) -> str:
+    kind = "std::vector<std::size_t>"
+    value = "std::nullopt" if classes is None else kind + literal(classes)
+    return f"inline const std::optional<{kind}> classes = {value};  // keep only these"
+
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Tensors, Classify, Detect, Segment)}
+
+
+def choose(cargo: Cargo, name: str | None, settings: Mapping[str, Any], images: bool) -> tuple[Task, list[Finding]]:
+    """The task of this name; or else the one that suits the model, which is plain tensors if no other does."""
+    if name is not None:
+        return TASKS[name](cargo, settings), []
+    shapes = [spec.shape or () for spec in cargo.inputs.values()]
+    if len(shapes) != 1 or len(shapes[0]) != 4:
+        return Tensors(cargo, settings), []
+    likely = task_of(cargo.inputs, cargo.outputs, cargo.metadata)
+    try:
+        return TASKS[likely](cargo, settings), []
+    except TrtkitError as problem:
+        if (
+            settings
+            or images
+            or problem.code not in ("model-unsuitable", "yolo-layout-unknown", "yolo-layout-ambiguous")
+        ):
+            raise
+        reason = problem.report[0]
+    message = "the model was not recognised as a classifier, detector or segmenter, so the project takes plain tensors"
+    advice = "if it is one, pass `--task` to see what stands in the way"
+    return Tensors(cargo, {}), [note("task-unrecognised", message, evidence=reason.message, help=advice)]

@@ -1,0 +1,170 @@
+"""The engine to ship: what is known of it, and what can run it on this machine."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from trtkit import files
+from trtkit.engine import api
+from trtkit.engine import plan as plans
+from trtkit.engine import record as records
+from trtkit.engine.build import plugin_files
+from trtkit.engine.onnx_runner import OnnxRunner
+from trtkit.engine.profiles import Profile, ShapeRange, parse
+from trtkit.engine.runner import Runner
+from trtkit.engine.trt_runner import TrtRunner
+from trtkit.findings import TrtkitError, error, failure, warning
+from trtkit.graph import source as sources
+from trtkit.graph.metadata import describe
+from trtkit.graph.samples import random_feeds
+from trtkit.graph.tensors import TensorSpec
+from trtkit.shipping.project_files import plain_name
+
+
+class Cargo:
+    """Described by the engine itself where it loads, or else by its record.
+
+    Attributes:
+        profiles: the shapes of every input, fixed ones too; at least one profile.
+        value_ranges: for each profile, the values of the inputs that hold shapes.
+        obstacle: why the engine cannot run here, or "".
+    """
+
+    def __init__(self, engine: files.PathLike, onnx: sources.Model | None, plugins: Iterable[files.PathLike]) -> None:
+        if not isinstance(engine, files.PATHS):
+            raise failure("invalid-argument", f"an engine is given by its path, not as a {type(engine).__name__}")
+        self.plan = plans.read(engine)
+        self.record, self.findings = records.read(self.plan.path)
+        self.plugins = plugin_files(plugins)
+        self.metadata = self.plan.metadata | describe(self.record.metadata if self.record else {})
+        self.version = self.record.tensorrt if self.record else self.plan.version
+        self.obstacle = ""
+        self._loaded: TrtRunner | None = None
+        try:
+            self._loaded = TrtRunner(self.plan, plugins=self.plugins)
+        except TrtkitError as problem:
+            self.obstacle = problem.report[0].message
+            self._describe_record(problem)
+        else:
+            self.inputs, self.outputs = self._loaded.inputs, self._loaded.outputs
+            self.profiles, self.value_ranges = self._loaded.profiles, self._loaded.engine.value_ranges
+            self.version = self.version or self._loaded.engine.trt.version
+        self.source = self._source_beside() if onnx is None else self._checked(sources.read(onnx))
+        if self.source:
+            self.metadata = self.source.metadata | self.metadata
+        if self.record and self.record.options.get("plugins") and not self.plugins:
+            message = "the engine was built with plugin libraries, and none was given to ship with it"
+            self.findings.append(warning("plugin-missing", message, help="name each with `--plugin`"))
+
+    def _describe_record(self, problem: TrtkitError) -> None:
+        if self.record is None:
+            unknown = error(
+                "engine-undescribed",
+                f"the tensors of `{self.plan.path.name}` are unknown: it has no record, and cannot load here",
+                evidence=self.obstacle,
+                help=f"ship it where it runs, or put the `{records.path_beside(self.plan.path).name}` that "
+                "`trtkit build` wrote beside it",
+            )
+            raise TrtkitError([unknown, *problem.report, *self.findings]) from None
+        try:
+            self.inputs, self.outputs = (
+                {spec.name: spec for spec in map(TensorSpec.from_dict, specs)}
+                for specs in (self.record.inputs, self.record.outputs)
+            )
+            shapes, values = parse(self.record.profiles), parse(self.record.options.get("shape_values"))
+            self.value_ranges = values or [{} for _ in range(len(shapes) or 1)]
+            self.profiles = [
+                {name: _range(spec, profile) for name, spec in self.inputs.items()}
+                for profile in shapes or [{} for _ in self.value_ranges]
+            ]
+        except (AttributeError, KeyError, TypeError, ValueError) as damage:
+            message = f"the record beside `{self.plan.path.name}` is damaged"
+            raise failure("engine-undescribed", message, evidence=repr(damage), help="build it again") from None
+
+    def _source_beside(self) -> sources.Source | None:
+        """The very model that the record names, if it lies beside the engine."""
+        if self.record:
+            with contextlib.suppress(TrtkitError):
+                source = sources.read(self.plan.path.parent / Path(self.record.source_name).name)
+                return source if source.digest == self.record.source_sha256 else None
+        return None
+
+    def _checked(self, source: sources.Source) -> sources.Source:
+        advice = "give the ONNX model that the engine was built from"
+        if source.inputs.keys() != self.inputs.keys() or source.outputs.keys() != self.outputs.keys():
+            raise failure(
+                "onnx-not-source",
+                f"{source.name} has other inputs or outputs than `{self.plan.path.name}`",
+                evidence=f"{[*source.inputs, *source.outputs]}; the engine has {[*self.inputs, *self.outputs]}",
+                help=advice,
+            )
+        if self.record and source.digest != self.record.source_sha256:
+            message = f"{source.name} is not the very model that `{self.plan.path.name}` was built from"
+            self.findings.append(warning("onnx-not-source", message, help=advice))
+        return source
+
+    @property
+    def name(self) -> str:
+        return plain_name(self.plan.path.stem)
+
+    @property
+    def built_by(self) -> str:
+        return f"{api.TITLES[self.plan.flavour]} {plain_version(self.version)}".strip()
+
+    @functools.cached_property
+    def runner(self) -> Runner | None:
+        """The engine; or else its ONNX model on the CPU, held to the engine's shapes; or else nothing."""
+        runner: Runner | None = self._loaded
+        if runner is None and self.source:
+            try:
+                runner = OnnxRunner(self.source)
+            except TrtkitError as problem:
+                self.obstacle += f"; {problem.report[0].message}"
+        if runner:
+            runner.profiles, runner.metadata = self.profiles, self.metadata
+        return runner
+
+    def made_up(self, shapes: Mapping[str, Sequence[int]], profile: int = 0, seed: int = 0) -> dict[str, np.ndarray]:
+        """Random feeds for `runner`. An input that holds a shape gets the profile's usual values."""
+        feeds = random_feeds(self.runner.inputs if self.runner else self.inputs, self.metadata, shapes, seed)
+        for name, limits in self.value_ranges[profile].items():
+            feeds[name] = np.resize(limits.opt, feeds[name].shape).astype(feeds[name].dtype)
+        return feeds
+
+    def copy_plugins(self, folder: Path, inner: str) -> list[str]:
+        """Copy the libraries to `inner` within `folder`, and return their paths from `folder`."""
+        paths = []
+        for number, library in enumerate(self.plugins):
+            name = ".".join(map(plain_name, library.name.split(".")))
+            paths.append(f"{inner}/{name}" if f"{inner}/{name}" not in paths else f"{inner}/{number}-{name}")
+            files.copy(library, folder / paths[-1])
+        return paths
+
+    def close(self) -> None:
+        if self._loaded:
+            self._loaded.close()
+
+
+def _range(spec: TensorSpec, profile: Profile) -> ShapeRange:
+    if spec.shape is None or spec.dynamic:
+        return profile[spec.name]
+    return ShapeRange(spec.shape, spec.shape, spec.shape)
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    """The leading numbers, without a wheel's suffix such as `.post1`."""
+    numbers = []
+    for part in version.split(".")[:4]:
+        if not part.isdecimal():
+            break
+        numbers.append(int(part))
+    return tuple(numbers)
+
+
+def plain_version(version: str) -> str:
+    return ".".join(map(str, version_numbers(version)))

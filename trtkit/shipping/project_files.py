@@ -1,0 +1,80 @@
+"""Filling a new folder from templates, whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from trtkit import files
+from trtkit.findings import TrtkitError, failure
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+def vacant(folder: files.PathLike) -> Path:
+    """Refuse, before any long work, a folder that holds anything or that cannot be written."""
+    path = Path(folder).expanduser().absolute()
+    files.check_output(path / uuid.uuid4().hex)
+    _require_empty(path)
+    return path
+
+
+def _require_empty(path: Path, own: str = "") -> None:
+    try:
+        held = sorted(child.name for child in path.iterdir() if child.name != own) if path.exists() else []
+    except OSError as problem:
+        raise _unwritable(path, problem) from None
+    if held:
+        raise failure(
+            "folder-not-empty",
+            f"`{path}` is not empty, so nothing was written",
+            evidence=", ".join(held[:5]) + (", ..." if held[5:] else ""),
+            help="name a new or empty folder",
+        )
+
+
+def _unwritable(path: Path, problem: OSError) -> TrtkitError:
+    return failure("output-unwritable", f"`{path}` cannot be written: {problem.strerror or problem}")
+
+
+@contextlib.contextmanager
+def filling(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder whose content moves into `path` if the block ends well, and is removed if it does not."""
+    scratch, existed = path / f".{uuid.uuid4().hex}.part", path.exists()
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        _require_empty(path, scratch.name)
+        for child in list(scratch.iterdir()):
+            child.rename(path / child.name)
+    except OSError as problem:
+        raise _unwritable(path, problem) from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if not existed:
+            with contextlib.suppress(OSError):
+                path.rmdir()  # only if it is still empty
+
+
+def listing(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def rendered(template: Path, values: Mapping[str, object]) -> str:
+    """Each @KEY@ replaced, in one pass, so that a value which looks like a key stays as it is."""
+    return re.sub(r"@([A-Z_]+)@", lambda match: str(values[match[1]]), template.read_text(encoding="utf-8"))
+
+
+def plain_name(text: str) -> str:
+    """A name that is safe in CMake, in a URL and as a folder."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", text)[:64].strip("_-") or "model"
+
+
+def quoted(text: str) -> str:
+    """A string literal for C++ and for protobuf's text format: UTF-8, with all but plain ASCII in octal."""
+    content = text.encode(errors="backslashreplace")
+    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in content) + '"'

@@ -1,0 +1,85 @@
+"""The samples of a C++ project's self-test, and the files that hold them."""
+
+from __future__ import annotations
+
+import io
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trtkit.findings import Finding, failure
+from trtkit.graph.samples import on_host
+from trtkit.shipping.engine_info import Cargo
+from trtkit.vision.draw import encode
+from trtkit.vision.sources import frames
+
+MOST_IMAGES = 4
+
+
+@dataclass
+class Recording:
+    """`files` go into `recorded/`, and `constants` into `model.hpp`."""
+
+    count: int = 0
+    files: dict[str, bytes] = field(default_factory=dict)
+    constants: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    def add(self, arrays: dict[str, np.ndarray]) -> None:
+        """One sample: for each ending of a file's name, its array or BGR image."""
+        for ending, array in arrays.items():
+            self.files[f"{self.count}{ending}"] = _npy(array) if ending.endswith(".npy") else encode(array, "PPM")
+        self.count += 1
+
+
+def _npy(array: np.ndarray) -> bytes:
+    content = io.BytesIO()
+    np.save(content, np.asarray(array, order="C"), allow_pickle=False)
+    return content.getvalue()
+
+
+def sample_images(images: Any) -> list[np.ndarray]:
+    """The first few of the user's images as BGR, or else a made-up one."""
+    if images is None:
+        return [_discs()]
+    found = [np.array(frame.bgr(), order="C") for frame in itertools.islice(frames(images), MOST_IMAGES)]
+    if not found:
+        raise failure("invalid-argument", "there is no image among those given")
+    return found
+
+
+def _discs(height: int = 301, width: int = 403) -> np.ndarray:
+    """Coloured discs on dark noise. The odd sides make the kernels resize and pad."""
+    generator = np.random.default_rng(0)
+    image = generator.integers(0, 24, (height, width, 3), np.uint8)
+    rows, columns = np.ogrid[:height, :width]
+    for _ in range(24):
+        y, x, radius = generator.integers((0, 0, 6), (height, width, 30))
+        image[(rows - y) ** 2 + (columns - x) ** 2 < radius**2] += generator.integers(60, 230, 3, np.uint8)
+    return image
+
+
+def sample_feeds(cargo: Cargo, feeds: Any) -> list[dict[str, np.ndarray]]:
+    """The user's feeds; or else random ones at each profile's usual shapes, and at the least."""
+    if feeds is not None:
+        given = [feed if isinstance(feed, dict) else dict.fromkeys(cargo.inputs, feed) for feed in on_host(feeds) or ()]
+        for feed in given:
+            _require_fit(cargo, feed)
+        return given
+    usual = [{name: limits.opt for name, limits in profile.items()} for profile in cargo.profiles]
+    samples = [cargo.made_up(shapes, number) for number, shapes in enumerate(usual)]
+    least = {name: limits.min for name, limits in cargo.profiles[0].items()}
+    if least not in usual and not cargo.value_ranges[0] and all(map(all, least.values())):
+        samples.append(cargo.made_up(least, seed=1))
+    return samples
+
+
+def _require_fit(cargo: Cargo, feed: dict[str, np.ndarray]) -> None:
+    """ONNX Runtime would take shapes that the engine does not."""
+    shapes = {name: array.shape for name, array in feed.items() if name in cargo.inputs}
+    if not any(all(profile[name].holds(shape) for name, shape in shapes.items()) for profile in cargo.profiles):
+        allowed = "; ".join(f"{name} {limits}" for profile in cargo.profiles for name, limits in profile.items())
+        message = "a sample is outside the shapes this engine accepts"
+        raise failure("shape-out-of-profile", message, evidence=f"{shapes}; allowed: {allowed}")

@@ -1,0 +1,53 @@
+"""Settling a pipeline's settings from shapes alone, where neither the engine nor its ONNX model can run."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping
+from typing import Any
+
+import numpy as np
+
+from trtkit.engine.runner import Runner
+from trtkit.findings import Report, failure
+from trtkit.graph.tensors import Shape, TensorSpec
+from trtkit.shipping.engine_info import Cargo
+
+_YOLO_STRIDES = (8, 16, 32)
+
+
+class Outline(Runner):
+    """Gives arrays of the outputs' shapes and types with no meaningful values. Nothing is ever recorded from it."""
+
+    def __init__(self, cargo: Cargo, task: str) -> None:
+        self.name, self.inputs, self.outputs = cargo.plan.path.name, cargo.inputs, cargo.outputs
+        self.profiles, self.metadata, self.path = cargo.profiles, cargo.metadata, cargo.plan.path
+        self.backend, self.precision, self.report = "nothing", "", Report()
+        self._task = task
+
+    def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        (image,) = self._arrays(feeds).values()
+        value = 0 if self._task == "detect" else -1  # a valid score; a logit
+        return {name: np.full(self._shape(spec, image.shape), value, spec.dtype) for name, spec in self.outputs.items()}
+
+    def _shape(self, spec: TensorSpec, image: Shape) -> Shape:
+        shape = list(spec.shape or ())
+        if shape[:1] == [-1]:
+            shape[0] = image[0]
+        if self._task == "segment" and len(shape) > 2:
+            shape[-2:] = [side if own == -1 else own for own, side in zip(shape[-2:], image[2:], strict=True)]
+        elif self._task == "detect" and shape.count(-1) == 1:
+            shape[shape.index(-1)] = sum(-(-image[2] // step) * -(-image[3] // step) for step in _YOLO_STRIDES)
+        if -1 in shape:
+            raise failure(
+                "model-unsuitable",
+                f"the shape of `{spec.name}` cannot be known without running the model",
+                evidence=str(spec),
+                help="give the ONNX model with `--onnx`, or ship where the engine runs",
+            )
+        return tuple(shape)
+
+    def timings(self, feeds: Any, *, transfers: bool) -> Generator[float, None, None]:
+        raise failure("invalid-argument", f"{self.name} cannot run here, so it cannot be timed")
+
+    def close(self) -> None:
+        """It holds no memory."""

@@ -1,0 +1,72 @@
+"""Boxes as users have them: arrays, lists, NumPy files and lines of text."""
+
+from __future__ import annotations
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from trtkit import files
+from trtkit.files import read_text
+from trtkit.findings import failure
+from trtkit.vision.checks.tensor_layouts import load
+from trtkit.vision.detect.result import Detections
+
+_BINARY = (".npy", ".npz")
+SUFFIXES = (*_BINARY, ".txt", ".csv", ".tsv")
+_MOST = 300  # boxes that are compared and drawn
+_HEADERS = (["x1", "y1", "x2", "y2"], ["xmin", "ymin", "xmax", "ymax"], ["left", "top", "right", "bottom"])
+
+
+def read(boxes: Any, name: str) -> tuple[np.ndarray, bool]:
+    """Boxes as (n, 4), and whether they came with one box in each column."""
+    if isinstance(boxes, files.PATHS) and Path(boxes).suffix.lower() not in _BINARY:
+        boxes = _lines(Path(boxes).expanduser())
+    array = load(boxes.boxes if isinstance(boxes, Detections) else boxes)
+    if isinstance(array, bytes):
+        raise failure("invalid-argument", f"{name} must be an array, a list, a .npy file or lines of text")
+    if not array.size:
+        return np.zeros((0, 4)), False
+    array = np.atleast_2d(array[0] if array.ndim == 3 and len(array) == 1 else array).astype(np.float64)
+    sideways = array.ndim == 2 and len(array) in (4, 5, 6) and not 4 <= array.shape[1] <= 7
+    array = array.T if sideways else array
+    if array.ndim != 2 or array.shape[1] < 4 or not np.isfinite(array[:, :4]).all():
+        raise failure(
+            "invalid-argument", f"{name} must be rows of at least four finite numbers", evidence=f"shape {array.shape}"
+        )
+    return array[array[:, :4].any(axis=1)][:_MOST, :4], sideways  # fixed-size outputs are filled up with zeros
+
+
+def _lines(path: Path) -> list[list[float]]:
+    """The first four numbers of each line, or those that a header names. An empty file holds no boxes."""
+    if path.is_file() and not path.stat().st_size:
+        return []
+    rows, columns = [], [0, 1, 2, 3]
+    for number, line in enumerate(read_text(files.readable(path, "file-unreadable")).splitlines(), 1):
+        cells = _cells(line)
+        if header := next((names for names in _HEADERS if set(names) <= set(cells)), None):
+            columns = [cells.index(name) for name in header]
+        elif any(cells) and not re.match(r"\s*#(\s|$)", line):
+            try:
+                rows.append([float(cells[column]) for column in columns])
+            except (ValueError, IndexError):
+                raise failure(
+                    "file-unreadable",
+                    f"line {number} of `{path.name}` does not give a box's four numbers",
+                    evidence=line[:100],
+                    help="write x1 y1 x2 y2 first on each line, or name those columns in a header",
+                ) from None
+    return rows
+
+
+def _cells(line: str) -> list[str]:
+    """A comma is a decimal one where something else parts the cells."""
+    text = re.sub(r"[\[\]()]|^\s*#\s", "", line).strip(" ").lower()
+    if re.fullmatch(r"[^\s,;]+(,\d+)?(\s+[^\s,;]+(,\d+)?){3,}\s*", text) and "\t" not in text:
+        return text.replace(",", ".").split()
+    mark = next((mark for mark in ";\t," if mark in text), " ")
+    cells = next(csv.reader([text[:10_000].replace("\0", "?")], delimiter=mark, skipinitialspace=True), [])
+    return [(cell if mark == "," else cell.replace(",", ".")).strip() for cell in cells]

@@ -1,0 +1,107 @@
+"""From a head's output to boxes in the image: the NumPy twin of `kernels/detect.cu`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from trtkit.findings import failure
+from trtkit.graph.outputs.layouts import Layout
+from trtkit.vision.letterboxing import Placement
+
+MAX_CANDIDATES = 30_000  # only the best this many reach NMS, which bounds its time
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which candidates become detections. See `Detector` for the meaning of each."""
+
+    confidence: float = 0.25
+    iou: float = 0.7
+    max_detections: int = 300
+    classes: tuple[int, ...] | None = None
+    agnostic: bool = False
+    multi_label: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value in (("confidence", self.confidence), ("iou", self.iou)):
+            if not 0 <= value <= 1:
+                raise failure("invalid-argument", f"{name} must lie between 0 and 1, not {value!r}")
+        if not isinstance(self.max_detections, int) or not 0 < self.max_detections <= MAX_CANDIDATES:
+            raise failure(
+                "invalid-argument", f"max_detections must be 1 to {MAX_CANDIDATES}, not {self.max_detections!r}"
+            )
+
+
+def decode(
+    outputs: Mapping[str, np.ndarray],
+    image: int,
+    layout: Layout,
+    placement: Placement,
+    selection: Selection,
+    *,
+    suppress: bool = True,
+) -> np.ndarray:
+    """Rows of x1, y1, x2, y2, score and class for one image of a batch, best first."""
+    fields = layout.rows(outputs[layout.boxes][image]).astype(np.float32, copy=False)
+    scores = layout.rows(outputs[layout.scores][image]).astype(np.float32, copy=False)
+    scores = scores[:, layout.first_score : layout.first_score + layout.classes]
+    with np.errstate(all="ignore"):
+        if layout.name == "objectness":
+            scores = scores * fields[:, 4:5]
+        rows, columns = _candidates(scores, selection)
+        boxes = _corners(fields[rows, :4], layout)
+        classes = fields[rows, 5] if layout.name == "nms-free" else columns.astype(np.float32)
+        found = np.column_stack([boxes, scores[rows, columns], classes])
+        usable = np.isfinite(boxes).all(axis=1) & (classes >= 0) & (classes < 2**24)
+        if selection.classes is not None:
+            usable &= np.isin(np.trunc(classes), selection.classes)
+        found = found[usable]
+        found = found[np.argsort(-found[:, 4], kind="stable")[:MAX_CANDIDATES]]
+        found = (
+            _suppress(found, selection) if suppress and layout.name != "nms-free" else found[: selection.max_detections]
+        )
+    found[:, :4] = placement.to_image(found[:, :4])
+    found[:, 5] = np.trunc(found[:, 5])
+    return found
+
+
+def _candidates(scores: np.ndarray, selection: Selection) -> tuple[np.ndarray, np.ndarray]:
+    above = scores > np.float32(selection.confidence)
+    if selection.multi_label:
+        rows, columns = np.nonzero(above)
+        return rows, columns
+    rows = np.flatnonzero(above.any(axis=1))
+    return rows, np.where(above[rows], scores[rows], 0).argmax(axis=1)
+
+
+def _corners(numbers: np.ndarray, layout: Layout) -> np.ndarray:
+    numbers = numbers * np.array(layout.scale * 2, np.float32)
+    if layout.corners:
+        return numbers
+    centre, half = numbers[:, :2], numbers[:, 2:] * np.float32(0.5)
+    return np.hstack([centre - half, centre + half])
+
+
+def overlap(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Intersection over union of one corner box with each of `boxes`; NaN between two empty boxes."""
+    sides = np.maximum(np.minimum(box[2:4], boxes[:, 2:4]) - np.maximum(box[:2], boxes[:, :2]), 0)
+    shared = sides[:, 0] * sides[:, 1]
+    areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+    with np.errstate(all="ignore"):
+        return shared / ((box[2] - box[0]) * (box[3] - box[1]) + areas - shared)
+
+
+def _suppress(found: np.ndarray, selection: Selection) -> np.ndarray:
+    """Greedy non-maximum suppression of rows that are sorted by score."""
+    alive = np.ones(len(found), bool)
+    kept: list[int] = []
+    while len(kept) < selection.max_detections and alive.any():
+        best = int(alive.argmax())
+        kept.append(best)
+        alive[best] = False
+        rivals = np.flatnonzero(alive if selection.agnostic else alive & (found[:, 5] == found[best, 5]))
+        alive[rivals[overlap(found[best], found[rivals]) > np.float32(selection.iou)]] = False
+    return found[kept]

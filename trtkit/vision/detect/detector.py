@@ -1,0 +1,213 @@
+"""`Detector`: images in, YOLO boxes out."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from trtkit.engine.pool import Lender
+from trtkit.engine.runner import Runner
+from trtkit.engine.trt_runner import TrtRunner
+from trtkit.findings import failure
+from trtkit.graph.outputs.layouts import Layout, recognise
+from trtkit.graph.source import Model
+from trtkit.vision.detect.decoder import Selection
+from trtkit.vision.detect.lanes import GpuLane, HostLane, Lane
+from trtkit.vision.detect.result import Detections
+from trtkit.vision.images import Frame, as_frame
+from trtkit.vision.inputs import Batches, input_size, required_image_input, tuned_shape
+from trtkit.vision.letterboxing import PADDING
+from trtkit.vision.pipeline import Pipeline
+from trtkit.vision.sources import OnError, frames
+
+
+class Detector(Pipeline):
+    """A YOLO model with its pre- and post-processing: on the GPU for an engine, in NumPy for an ONNX model.
+
+    Any number of threads may use one detector.
+
+    Args:
+        model: an engine, an ONNX model, or a `Runner`, which then stays open when the detector closes.
+        confidence: keep boxes that score above this.
+        iou: of two boxes that overlap by more than this, drop the worse. NMS-free heads do not need it.
+        classes: keep only these, given by name or number.
+        agnostic: let boxes of different classes suppress each other.
+        multi_label: let one box count for each class that passes, as accuracy evaluations do.
+        names: class names, for a model that does not carry them.
+        layout: "raw", "raw-transposed", "objectness", "nms-free" or "boxes-scores", if it cannot be recognised.
+        size: the network's input, as a side or (height, width), for a model with dynamic axes.
+        channels: the order in arrays: "bgr", as OpenCV gives, or "rgb".
+        device: the GPU's number.
+    """
+
+    steps = "letterbox, the model, decoding and NMS"
+
+    def __init__(
+        self,
+        model: Model | Runner,
+        *,
+        confidence: float = 0.25,
+        iou: float = 0.7,
+        max_detections: int = 300,
+        classes: Iterable[int | str] | None = None,
+        agnostic: bool = False,
+        multi_label: bool = False,
+        names: Sequence[str] | None = None,
+        layout: str | None = None,
+        size: int | Sequence[int] | None = None,
+        channels: str = "bgr",
+        device: int = 0,
+    ) -> None:
+        selection = Selection(confidence, iou, max_detections, None, agnostic, multi_label)
+        with self._opening(model, names, channels, device) as runner:
+            self.layout = self._examine(size, layout)
+            self._selection = dataclasses.replace(selection, classes=self._class_numbers(classes))
+            self._lanes = Lender(runner.name, functools.partial(_lane, runner, self.size, self.layout, self._selection))
+
+    def _examine(self, size: int | Sequence[int] | None, layout: str | None) -> Layout:
+        """Settle the input size, and recognise the output from one run on a blank image."""
+        runner = self.runner
+        spec = required_image_input(runner)
+        self.size = input_size(spec, runner.metadata, size, tuned_shape(runner, spec.name))
+        self._batches = Batches(runner, spec, self.size)
+        outputs = runner.run(np.full((self._batches.smallest, 3, *self.size), PADDING / 255, spec.dtype))
+        found = recognise(outputs, self.size, runner.metadata | {"names": self.names}, layout)
+        if found.name != "nms-free":
+            self._check_names(found.classes, "pass the right `names`, or `layout`")
+        kinds = {outputs[name].dtype.name for name in (found.boxes, found.scores)}
+        if kinds not in ({"float32"}, {"float16"}):
+            raise failure(
+                "unsupported-dtype", "boxes and scores must both be float32 or both float16", evidence=str(kinds)
+            )
+        return found
+
+    def _class_numbers(self, classes: Iterable[int | str] | None) -> tuple[int, ...] | None:
+        if classes is None:
+            return None
+        count = len(self.names) or (1 << 16 if self.layout.name == "nms-free" else self.layout.classes)
+        numbers = []
+        for item in [classes] if isinstance(classes, str | int) else classes:
+            number = self.names.index(str(item)) if item in self.names else int(item) if str(item).isdecimal() else -1
+            if not 0 <= number < count:
+                raise failure("invalid-argument", f"the model has no class {item!r}", evidence=", ".join(self.names))
+            numbers.append(number)
+        return tuple(numbers)
+
+    def __call__(self, image: Any, *, confidence: float | None = None, iou: float | None = None) -> Detections:
+        """Detect in one image: a path, a PIL image, or an array on the host or the GPU."""
+        frame, selection = as_frame(image, self.channels), self._thresholds(confidence, iou)
+        lane = self._lanes.take(self._batches.smallest)
+        try:
+            lane.add(frame, detach=False)
+            lane.start(selection)
+        finally:
+            rows = lane.finish()
+            self._lanes.give_back(self._batches.smallest, lane)
+        return Detections.from_rows(rows[0], self.names, frame.source)
+
+    def batch(
+        self, images: Iterable[Any], *, confidence: float | None = None, iou: float | None = None
+    ) -> list[Detections]:
+        """Detect in images of any sizes, as many at a time as the model takes."""
+        count = len(images) if isinstance(images, Sequence | np.ndarray) else self._batches.largest
+        return list(self.stream(images, confidence=confidence, iou=iou, batch=max(count, 1)))
+
+    def stream(
+        self,
+        source: Any,
+        *,
+        confidence: float | None = None,
+        iou: float | None = None,
+        lanes: int = 6,
+        batch: int = 1,
+        keep_images: bool = False,
+        on_error: OnError = None,
+    ) -> Iterator[Detections]:
+        """Detect in a folder, a video file or an iterable of images, yielding results in order.
+
+        Args:
+            lanes: batches in flight on the GPU. More is faster; results lag the source by that many batches.
+            batch: images for each run, rounded to a size that the model takes.
+            keep_images: put a copy of each image in its result.
+            on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
+        """
+        if lanes < 1 or batch < 1:
+            raise failure("invalid-argument", "lanes and batch must be at least 1")
+        depth = lanes if isinstance(self.runner, TrtRunner) else 1
+        selection, size = self._thresholds(confidence, iou), self._batches.fitting(batch)
+        return self._pipeline(frames(source, self.channels, on_error), selection, depth, size, keep_images)
+
+    def _pipeline(
+        self, source: Iterator[Frame], selection: Selection, depth: int, size: int, keep_images: bool
+    ) -> Iterator[Detections]:
+        flying: collections.deque[tuple[Lane, list[tuple[str, int, np.ndarray | None]]]] = collections.deque()
+
+        def land() -> list[Detections]:
+            lane, tags = flying.popleft()
+            results = []
+            for rows, (path, index, image) in zip(lane.finish(), tags, strict=False):
+                results.append(Detections.from_rows(rows, self.names, path, index))
+                results[-1].image = image
+            self._lanes.give_back(size, lane)
+            return results
+
+        failures: list[Exception] = []
+        source = _until_failure(source, failures)
+        try:
+            for first in source:
+                lane = self._lanes.take(size)
+                flying.append((lane, []))
+                for frame in itertools.chain([first], itertools.islice(source, size - 1)):
+                    lane.add(frame, detach=True)
+                    flying[-1][1].append((frame.source, frame.index, np.array(frame.bgr()) if keep_images else None))
+                lane.start(selection)
+                if len(flying) == depth:
+                    yield from land()
+            while flying:
+                yield from land()
+        finally:
+            for lane, _ in flying:
+                lane.finish()
+                self._lanes.give_back(size, lane)
+        if failures:
+            raise failures.pop()
+
+    def timings(self, image: Any) -> Generator[float, None, None]:
+        frame, lane = as_frame(image, self.channels), self._lanes.take(self._batches.smallest)
+        try:
+            while True:
+                yield lane.timed(frame, self._selection)
+        finally:
+            lane.finish()
+            self._lanes.give_back(self._batches.smallest, lane)
+
+    def _thresholds(self, confidence: float | None, iou: float | None) -> Selection:
+        if confidence is None and iou is None:
+            return self._selection
+        given: dict[str, Any] = {"confidence": confidence, "iou": iou}
+        return dataclasses.replace(
+            self._selection, **{name: value for name, value in given.items() if value is not None}
+        )
+
+    def __repr__(self) -> str:
+        return f"<Detector {self.runner.name}, {self.layout.name} head, {self.size[0]}x{self.size[1]}, {self.backend}>"
+
+
+def _lane(runner: Runner, size: tuple[int, int], layout: Layout, selection: Selection, batch: int) -> Lane:
+    if isinstance(runner, TrtRunner):
+        return GpuLane(runner, (batch, 3, *size), layout, selection)
+    return HostLane(runner, (batch, 3, *size), layout)
+
+
+def _until_failure(source: Iterator[Frame], failures: list[Exception]) -> Iterator[Frame]:
+    """Ends early at a failure and notes it, so that the frames before it still get their results."""
+    try:
+        yield from source
+    except Exception as problem:
+        failures.append(problem)

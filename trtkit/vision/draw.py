@@ -1,0 +1,56 @@
+"""Drawing results on images, and encoding the pictures."""
+
+from __future__ import annotations
+
+import base64
+import colorsys
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from trtkit.findings.markup import escape
+from trtkit.vision.images import as_frame
+
+if TYPE_CHECKING:
+    from trtkit.vision.detect.result import Detections
+
+
+def class_colour(number: int) -> tuple[int, int, int]:
+    """A light RGB colour that black text shows on, far from those of neighbouring classes."""
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + number * 0.618) % 1, 0.65, 1))
+    return red, green, blue
+
+
+def draw_boxes(image: Any, found: Detections) -> np.ndarray:
+    picture = _to_pil(as_frame(image).bgr())
+    pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 350), 1)
+    font = ImageFont.load_default(max(7 * line, 11))
+    for row in reversed(found.to_list()):  # the best is drawn last, on top
+        colour, text = class_colour(row["class_id"]), f"{' '.join(row['label'].split())} {row['score']:.2f}"
+        (left, right), (top, bottom) = sorted(row["box"][::2]), sorted(row["box"][1::2])
+        pen.rectangle((left, top, right, bottom), outline=colour, width=line)
+        _, _, width, height = pen.textbbox((2 * line, line), text, font)
+        x, y = max(min(left, picture.width - width), 0), max(top - height, 0)
+        pen.rectangle((x, y, x + width, y + height), fill=colour)
+        pen.text((x + line, y), text, fill="black", font=font)
+    return np.array(np.asarray(picture)[..., ::-1], order="C")
+
+
+def encode(bgr: np.ndarray, kind: str = "JPEG", longest_side: int | None = None) -> bytes:
+    picture, buffer = _to_pil(bgr), io.BytesIO()
+    if longest_side:
+        picture.thumbnail((longest_side, longest_side))
+    picture.save(buffer, kind, quality=88)
+    return buffer.getvalue()
+
+
+def inline(bgr: np.ndarray, description: str, longest_side: int = 640) -> str:
+    """An HTML image that carries its own pixels."""
+    content = base64.b64encode(encode(bgr, longest_side=longest_side)).decode()
+    return f'<img alt="{escape(description)}" src="data:image/jpeg;base64,{content}">'
+
+
+def _to_pil(bgr: np.ndarray) -> Image.Image:
+    return Image.fromarray(np.ascontiguousarray(bgr[..., ::-1] if bgr.ndim == 3 else bgr))

@@ -1,0 +1,95 @@
+"""A lane takes one image at a time through its tiles to a mask and, if asked, an overlay."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from trtkit.cuda import nvtx
+from trtkit.cuda.memory import Buffer
+from trtkit.engine.transfers import Results
+from trtkit.findings import failure
+from trtkit.graph.tensors import Shape
+from trtkit.vision.images import Frame
+from trtkit.vision.network import GpuNetwork, Network, host_milliseconds
+from trtkit.vision.segment import masks
+from trtkit.vision.segment.gpu import Painter
+from trtkit.vision.segment.tiles import Tile
+
+Painted = tuple[np.ndarray, np.ndarray | None]
+
+_BYTE = np.dtype(np.uint8)
+
+
+def classes_in(scores: Shape, size: tuple[int, int], where: str) -> int:
+    """How many channels one image's scores have, given that there must be a score for each pixel."""
+    if len(scores) not in (2, 3) or scores[-2:] != size:
+        raise failure(
+            "model-unsuitable",
+            "the model does not give a score for each pixel of its input",
+            where=where,
+            evidence=f"an input of {size} gave {scores}; needed: (classes, {size[0]}, {size[1]})",
+            help="pass the network's true `stride`, or export it with a resize to the input's size at its end",
+        )
+    classes = scores[0] if len(scores) == 3 else 1
+    if classes > masks.MAX_CLASSES:
+        raise failure("model-unsuitable", f"a mask holds {masks.MAX_CLASSES} classes, not {classes}", where=where)
+    return classes
+
+
+class HostMaskLane:
+    """The NumPy twins around any runner."""
+
+    def __init__(self, network: Network, weight: int) -> None:
+        self._network, self._weight = network, weight
+
+    def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> Painted:
+        frame, mask = Frame(frame.bgr()), np.empty(frame.size, np.uint8)
+        for tile in tiles:
+            scores = self._network.scores(frame, tile.spot, tile.size)
+            scores = scores.reshape(classes_in(scores.shape, tile.size, self._network.runner.name), *tile.size)
+            rows, columns, spot = tile.rows, tile.columns, tile.spot
+            own = scores[:, rows.start + spot.top :, columns.start + spot.left :][:, : len(rows), : len(columns)]
+            mask[rows.start : rows.stop, columns.start : columns.stop] = masks.labels(own, cut)
+        return mask, masks.paint(frame.bgr(), mask, self._weight) if overlay else None
+
+    def timed(self, work: Callable[[], object]) -> float:
+        return host_milliseconds(work)
+
+
+class GpuMaskLane:
+    """The image goes up once as bytes, and only the finished mask and overlay come down."""
+
+    def __init__(self, network: Network, profile: int, classes: int, weight: int, results: Results) -> None:
+        self._name, self._results = network.runner.name, results
+        with results.cuda:
+            self.network = GpuNetwork(network, profile)
+            self._painter = Painter(self.network.stream, network.output.dtype, classes, weight)
+        self._mask, self._overlay = Buffer(results.cuda), Buffer(results.cuda)
+
+    def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> Painted:
+        network, area = self.network, frame.size[0] * frame.size[1]
+        with network.cuda, nvtx.span("trtkit segment"):
+            try:
+                pixels = network.upload(frame)
+                places = self._mask.reserve(area), self._overlay.reserve(3 * area) if overlay else 0
+                for tile in tiles:
+                    scores = network.enqueue(pixels, tile.spot, tile.size)
+                    classes_in(network.output_shape[1:], tile.size, self._name)
+                    self._painter.enqueue(scores, tile, cut, pixels, *places)
+                mask = self._download(places[0], frame.size)
+                return mask, self._download(places[1], (*frame.size, 3)) if overlay else None
+            finally:
+                network.stream.synchronize()
+
+    def _download(self, address: int, shape: Shape) -> np.ndarray:
+        array = self._results.on_host(shape, _BYTE)
+        self.network.stream.download(array.ctypes.data, address, array.nbytes)
+        return array
+
+    def timed(self, work: Callable[[], object]) -> float:
+        return self.network.timed(work)
+
+
+MaskLane = HostMaskLane | GpuMaskLane

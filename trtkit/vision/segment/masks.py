@@ -1,0 +1,63 @@
+"""From a segmentation network's scores to a mask and its overlay: the NumPy twin of `kernels/masks.cu`."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from trtkit.findings import failure
+from trtkit.vision.draw import class_colour
+
+MAX_CLASSES = 256
+PALETTE = np.array([class_colour(number - 1)[::-1] for number in range(MAX_CLASSES)], np.uint8)
+"""BGR for each class. Class 0 is the background, and is never painted."""
+
+
+def are_probabilities(scores: np.ndarray) -> bool:
+    """Logits all but never stay within 0..1 over varied input."""
+    return bool(scores.min() >= 0 and scores.max() <= 1)
+
+
+def cut_for(threshold: float, probabilities: bool) -> float:
+    """The score above which a pixel's probability is over `threshold`. Moving the cut spares a sigmoid for each."""
+    if not 0 <= threshold <= 1:
+        raise failure("invalid-argument", f"threshold is a probability, from 0 to 1, not {threshold!r}")
+    if probabilities:
+        return threshold
+    return math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
+
+
+def weight_for(opacity: float) -> int:
+    """Opacity out of 256, so that blending is exact in integers."""
+    if not 0 <= opacity <= 1:
+        raise failure("invalid-argument", f"opacity is from 0 to 1, not {opacity!r}")
+    return round(opacity * 256)
+
+
+def labels(scores: np.ndarray, cut: float) -> np.ndarray:
+    """For (classes, height, width) scores: 1 above `cut` if there is one channel, or else the best. NaN never wins."""
+    if len(scores) == 1:
+        return (scores[0].astype(np.float32, copy=False) > np.float32(cut)).view(np.uint8)
+    return np.fmax(scores, -np.inf).argmax(axis=0).astype(np.uint8)
+
+
+def paint(bgr: np.ndarray, mask: np.ndarray, weight: int) -> np.ndarray:
+    """A new image with each class's colour blended over its pixels."""
+    picture, covered = np.array(bgr, order="C"), mask > 0
+    under, over = picture[covered].astype(np.int32), PALETTE[mask[covered]].astype(np.int32)
+    picture[covered] = (under * (256 - weight) + over * weight + 128) >> 8
+    return picture
+
+
+def overlaps(reference: np.ndarray, candidate: np.ndarray) -> np.ndarray:
+    """For each class, the pixels that both masks give it, that the reference does, and that the candidate does."""
+    sides = (reference[reference == candidate], reference, candidate)
+    return np.stack([np.bincount(side.ravel(), minlength=MAX_CLASSES) for side in sides])
+
+
+def dice_and_iou(counts: np.ndarray) -> tuple[float, float]:
+    """Means over the classes, background aside, that either mask has. Two empty masks agree fully."""
+    both, total = counts[0, 1:], counts[1, 1:] + counts[2, 1:]
+    both, total = both[total > 0], total[total > 0]
+    return (float(np.mean(2 * both / total)), float(np.mean(both / (total - both)))) if total.size else (1.0, 1.0)

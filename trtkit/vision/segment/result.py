@@ -1,0 +1,84 @@
+"""What a `Segmenter` found in one image."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trtkit.findings import failure
+from trtkit.vision.draw import encode
+from trtkit.vision.images import as_frame
+from trtkit.vision.segment import masks
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Segmentation:
+    """A class for each pixel, at the image's own size.
+
+    Attributes:
+        mask: (height, width) uint8 class numbers; 0 is the background.
+        overlay: the BGR image with the classes painted on it, unless that was turned off.
+        names: the model's class names, if known.
+        source: the file that the image came from, if any.
+        index: the frame's number in its video or iterable.
+        tiles: how many runs of the model the image took.
+    """
+
+    mask: np.ndarray
+    overlay: np.ndarray | None = None
+    names: Sequence[str] = ()
+    source: str = ""
+    index: int = 0
+    tiles: int = 1
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """Each class that is present, background aside, with its pixels and their share of the image."""
+        return [
+            {
+                "label": self.names[number] if number < len(self.names) else str(number),
+                "class_id": number,
+                "pixels": pixels,
+                "share": round(pixels / self.mask.size, 6),
+            }
+            for number, pixels in enumerate(np.bincount(self.mask.ravel()).tolist())
+            if number and pixels
+        ]
+
+    def dice(self, truth: Any) -> float:
+        """Dice against a mask of class numbers, averaged over the classes that either has, background aside."""
+        return self._agreement(truth)[0]
+
+    def iou(self, truth: Any) -> float:
+        """Intersection over union, averaged in the same way."""
+        return self._agreement(truth)[1]
+
+    def _agreement(self, truth: Any) -> tuple[float, float]:
+        other = truth.mask if isinstance(truth, Segmentation) else np.asarray(truth)
+        if other.shape != self.mask.shape:
+            raise failure("shape-mismatch", f"the true mask has shape {other.shape}, and this one {self.mask.shape}")
+        numbers = np.nan_to_num(other).clip(0, masks.MAX_CLASSES - 1).astype(np.uint8)
+        if not np.array_equal(numbers, other):
+            raise failure("invalid-argument", "a true mask holds whole class numbers, from 0 to 255")
+        if np.isin(numbers, (0, 255)).all() and self.mask.max() <= 1:  # a binary mask as image files hold it
+            numbers = numbers // 255
+        return masks.dice_and_iou(masks.overlaps(numbers, self.mask))
+
+    def draw(self, image: Any, opacity: float = 0.5) -> np.ndarray:
+        """A new BGR image with the classes painted on it."""
+        frame = as_frame(image)
+        if frame.size != self.mask.shape:
+            raise failure("shape-mismatch", f"the image is {frame.size}, and the mask {self.mask.shape}")
+        return masks.paint(frame.bgr(), self.mask, masks.weight_for(opacity))
+
+    def _repr_jpeg_(self) -> bytes:
+        picture = masks.PALETTE[self.mask] * (self.mask > 0)[..., None] if self.overlay is None else self.overlay
+        return encode(picture, longest_side=640)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{row['share']:.1%} {row['label']}" for row in self.to_list()) or "only background"
+
+    def __repr__(self) -> str:
+        return f"<Segmentation {self.mask.shape[0]}x{self.mask.shape[1]}: {self}>"
