@@ -14,7 +14,7 @@ import trtkit
 from tests.support.engines import small_engine
 from trtkit.cuda.driver import context, find_gpu
 from trtkit.cuda.streams import Stream
-from trtkit.engine import api
+from trtkit.releases import flavours
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
@@ -28,9 +28,9 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not (find_gpu() and api.installed()):
+    if item.get_closest_marker("gpu") and not (find_gpu() and flavours.installed()):
         pytest.skip("needs an NVIDIA GPU and TensorRT")
-    if item.get_closest_marker("rtx") and api.installed()[:1] != ["rtx"]:
+    if item.get_closest_marker("rtx") and flavours.installed()[:1] != ["rtx"]:
         pytest.skip("needs TensorRT-RTX as the only TensorRT")
 
 

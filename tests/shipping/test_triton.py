@@ -15,8 +15,10 @@ from tests.support.shipping import ODD, copied, engine, model, run
 from trtkit import shipping
 from trtkit.cuda.driver import find_gpu
 from trtkit.engine.profiles import ShapeRange
+from trtkit.releases import triton
+from trtkit.releases.versions import parts
 from trtkit.shipping import triton_batching, triton_container
-from trtkit.shipping.engine_info import Cargo, version_numbers
+from trtkit.shipping.engine_info import Cargo
 from trtkit.shipping.project_files import quoted
 
 schema = pytest.importorskip("tritonclient.grpc.model_config_pb2")
@@ -118,14 +120,14 @@ def test_bad_arguments(options, tmp_path):
     ],
 )
 def test_a_container_needs_the_very_version(version, release):
-    assert triton_container.release_for(version) == release
+    assert triton.release_for(version) == release
 
 
 def test_the_releases_are_in_order_and_in_the_docs():
     page = (ROOT / "docs" / "triton.md").read_text(encoding="utf-8")
-    assert all(f"| {version} | {release} |" in page for release, version in triton_container.RELEASES.items())
-    versions = list(map(version_numbers, triton_container.RELEASES.values()))
-    assert list(triton_container.RELEASES) == sorted(triton_container.RELEASES) and versions == sorted(set(versions))
+    assert all(f"| {version} | {release} |" in page for release, version in triton.RELEASES.items())
+    versions = list(map(parts, triton.RELEASES.values()))
+    assert list(triton.RELEASES) == sorted(triton.RELEASES) and versions == sorted(set(versions))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any
 
 from trtkit.engine.options import PRECISIONS
 from trtkit.findings import failure
+from trtkit.releases.flavours import BUILDERS
 
 
 def add_shapes(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +42,7 @@ def add_build(parser: argparse.ArgumentParser, precision: str) -> None:
     parser.add_argument("--precision", choices=PRECISIONS, default=precision, help="default: %(default)s")
     add_shapes(parser)
     add_plugins(parser)
-    parser.add_argument("--flavour", choices=("tensorrt", "rtx"), help="which TensorRT, if both are installed")
+    parser.add_argument("--flavour", choices=BUILDERS, help="which TensorRT, if both are installed")
     parser.add_argument("--timeout", type=float, default=3600, metavar="SECONDS", help="default: %(default)s")
 
 

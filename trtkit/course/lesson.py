@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import platform
 import re
 from pathlib import Path
@@ -13,12 +12,11 @@ from IPython import get_ipython
 from trtkit import files
 from trtkit.course import copy, display, needs
 from trtkit.cuda.driver import find_gpu
-from trtkit.engine import api, cache
+from trtkit.engine import cache
 from trtkit.findings import failure
+from trtkit.releases.flavours import TITLES, installed, installed_version
 
 SKIPPED = "trtkit_skipped"  # in a note's metadata: the needs that were not met
-
-_DISTRIBUTIONS = ("{}", "{}_cu13", "{}_cu12", "{}_cu11")
 
 
 def start(name: str) -> Path:
@@ -41,17 +39,10 @@ def start(name: str) -> Path:
 
 def machine() -> str:
     """The hardware and the TensorRT, found without loading it."""
-    gpu, flavours = find_gpu(), api.installed()
-    tensorrt = f"{api.TITLES[flavours[0]]} {_version(flavours[0])}".strip() if flavours else "no TensorRT"
+    gpu, flavours = find_gpu(), installed()
+    tensorrt = f"{TITLES[flavours[0]]} {installed_version(flavours[0])}".strip() if flavours else "no TensorRT"
     system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
     return f"{gpu.name if gpu else 'no NVIDIA GPU'}, {tensorrt}, {system}"
-
-
-def _version(flavour: str) -> str:
-    for pattern in _DISTRIBUTIONS:
-        for found in importlib.metadata.distributions(name=pattern.format(api.MODULES[flavour])):
-            return found.version
-    return ""
 
 
 def _drop_unmet(lines: list[str]) -> list[str]:

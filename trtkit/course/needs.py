@@ -12,6 +12,7 @@ from trtkit.course import downloads
 from trtkit.cuda.driver import find_gpu
 from trtkit.engine import api
 from trtkit.findings import failure
+from trtkit.releases.flavours import installed
 
 STRICT = "TRTKIT_COURSE_STRICT"
 
@@ -73,7 +74,7 @@ def _lack(need: str) -> str:
 
 
 def _tensorrt_lack(*, to_run: bool) -> str:
-    gpu, flavours = find_gpu(), api.installed()
+    gpu, flavours = find_gpu(), installed()
     if to_run and not gpu:
         return "an NVIDIA GPU"
     if not flavours:

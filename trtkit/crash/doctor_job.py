@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from trtkit.environment import collector, diagnosis, facts, storage
 from trtkit.environment.result import Checkup
-from trtkit.environment.snapshot import TENSORRTS, Snapshot
+from trtkit.environment.snapshot import Snapshot
 from trtkit.files import PathLike
+from trtkit.releases.flavours import TENSORRTS
 
 if TYPE_CHECKING:
     from trtkit.crash.session import Bench

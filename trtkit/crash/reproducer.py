@@ -11,8 +11,8 @@ from trtkit.crash.case import Case, Feeds
 from trtkit.crash.fault import Fault
 from trtkit.crash.testers import CommandTester, TensorRTTester, Tester
 from trtkit.crash.trial import Trial
-from trtkit.engine.api import MODULES
 from trtkit.graph.outputs.differences import TOLERANCES
+from trtkit.releases.flavours import MODULES
 
 
 @dataclass

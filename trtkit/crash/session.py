@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 from trtkit.files import PathLike
 from trtkit.isolation.outcome import Outcome, Progress
 from trtkit.isolation.worker import CAN_FORK, Worker
+from trtkit.releases import flavours
 
 T = TypeVar("T")
 
@@ -79,11 +80,14 @@ class Bench:
 
     def tensorrt(self, python: PathLike | None, flavour: str | None, plugins: Sequence[Path]) -> TensorRTWorker:
         """Only TensorRT-RTX starts quickly enough, and without CUDA, to have a fork for each trial."""
-        from trtkit.engine import api
 
         arguments = {"flavour": flavour, "plugins": list(plugins)}
-        if CAN_FORK and python is None and api.installed([flavour] if flavour else api.BUILDERS)[:1] == ["rtx"]:
-            worker = self.worker(fork=True, preload=[_JOBS, api.MODULES["rtx"], *_GRAPH_MODULES])
+        if (
+            CAN_FORK
+            and python is None
+            and flavours.installed([flavour] if flavour else flavours.BUILDERS)[:1] == ["rtx"]
+        ):
+            worker = self.worker(fork=True, preload=[_JOBS, flavours.MODULES["rtx"], *_GRAPH_MODULES])
             self._graph = self._graph or worker
             return TensorRTWorker(self, worker, arguments)
         return TensorRTWorker(self, self.worker(python=python, warm_up=(f"{_JOBS}:start", arguments)), arguments)

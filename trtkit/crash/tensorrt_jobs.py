@@ -19,6 +19,7 @@ from trtkit.findings import TrtkitError, failure
 from trtkit.graph import fp16
 from trtkit.graph import source as sources
 from trtkit.isolation.job import stage
+from trtkit.releases import flavours
 
 Ranges = dict[str, list[list[int]]]
 
@@ -26,7 +27,7 @@ Ranges = dict[str, list[list[int]]]
 @functools.cache
 def _started(flavour: str | None, plugins: tuple[str, ...]) -> tuple[TensorRT, Any]:
     stage("import")
-    trt = api.find([flavour] if flavour else api.BUILDERS)
+    trt = api.find([flavour] if flavour else flavours.BUILDERS)
     if trt.needs_gpu_to_build and driver.find_gpu() is None:
         raise failure("no-gpu", f"{trt.title} needs a GPU even to parse, and none is usable")
     parser.follow_log(trt)

@@ -111,7 +111,7 @@ class TensorRTTester(Tester):
 
     def target(self) -> Target | None:
         try:
-            return resolve("rtx" if self.flavour == "rtx" else ".".join(self._version.split(".")[:2]))
+            return resolve("rtx" if self.flavour == "rtx" else self._version)
         except TrtkitError:
             return None
 

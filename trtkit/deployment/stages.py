@@ -14,7 +14,7 @@ from trtkit import files
 from trtkit.deployment import jobs
 from trtkit.deployment.auto_repair import advisory, prepare
 from trtkit.deployment.result import Stage
-from trtkit.engine import api, profiles
+from trtkit.engine import profiles
 from trtkit.engine.build import build
 from trtkit.engine.identity import identify
 from trtkit.environment.doctor import doctor
@@ -28,6 +28,7 @@ from trtkit.graph.samples import usual_shape
 from trtkit.isolation import calls
 from trtkit.isolation.outcome import Progress
 from trtkit.linter.lint import lint
+from trtkit.releases import flavours
 from trtkit.releases.targets import resolve
 from trtkit.vision.tasks import task_of
 
@@ -124,7 +125,7 @@ class Flow:
         return Stage(
             "environment",
             "ok",
-            f"{api.TITLES[identity['flavour']]} {identity['tensorrt']}, {gpu}, {identity['platform']}",
+            f"{flavours.TITLES[identity['flavour']]} {identity['tensorrt']}, {gpu}, {identity['platform']}",
         )
 
     def export(self) -> Stage:

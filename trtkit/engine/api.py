@@ -1,4 +1,4 @@
-"""The one module that knows how TensorRT 8.5, 8.6, 10, 11 and TensorRT-RTX differ. It probes features, not numbers."""
+"""One interface to the Python APIs of TensorRT 8.5, 8.6, 10, 11 and RTX. It probes features, not version numbers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import contextlib
 import ctypes
 import functools
 import importlib
-import importlib.util
 import json
 import os
 import sys
@@ -20,10 +19,7 @@ import numpy as np
 
 from trtkit.findings import failure
 from trtkit.graph.tensors import dtype_named
-
-MODULES = {"tensorrt": "tensorrt", "rtx": "tensorrt_rtx", "lean": "tensorrt_lean"}
-TITLES = {"tensorrt": "TensorRT", "rtx": "TensorRT-RTX", "lean": "TensorRT Lean"}
-BUILDERS = ("tensorrt", "rtx")
+from trtkit.releases.flavours import BUILDERS, MODULES, TITLES, installed
 
 # `trt.nptype` is broken in 8.5 under current NumPy.
 _DTYPES = {
@@ -48,12 +44,6 @@ _UNTYPED_LAYERS = (
     "ITERATOR",
 )
 _LIBRARY_TACTICS = ("CUBLAS", "CUBLAS_LT", "CUDNN")
-
-
-def installed(flavours: Iterable[str] = BUILDERS) -> list[str]:
-    """Which of these flavours are present, without importing any."""
-    specs = {flavour: importlib.util.find_spec(MODULES[flavour]) for flavour in flavours}
-    return [flavour for flavour, spec in specs.items() if spec and spec.origin]  # a bare folder has no origin
 
 
 def find(flavours: Iterable[str] = BUILDERS) -> TensorRT:

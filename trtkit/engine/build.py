@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from trtkit import __version__, files
-from trtkit.engine import api, profiles
 from trtkit.engine import cache as engines
+from trtkit.engine import profiles
 from trtkit.engine import record as records
 from trtkit.engine.identity import identify
 from trtkit.engine.options import Options, workspace_bytes
@@ -23,6 +23,7 @@ from trtkit.graph import source as sources
 from trtkit.graph.tensors import TensorSpec
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Progress
+from trtkit.releases import flavours
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +45,7 @@ class BuiltEngine(Result):
             ("engine", f"{self.path.name} ({self.path.stat().st_size / 1e6:.1f} MB)"),
             (
                 "built by",
-                f"{api.TITLES[record.flavour]} {record.tensorrt}, {record.gpu.get('name', 'with no GPU')}",
+                f"{flavours.TITLES[record.flavour]} {record.tensorrt}, {record.gpu.get('name', 'with no GPU')}",
             ),
             (
                 "build time",
@@ -151,7 +152,7 @@ def build(
         outcome = process.run(
             "trtkit.engine.builder:build", arguments, timeout=timeout, python=python, progress=progress
         )
-        result = outcome.require(f"{api.TITLES[identity['flavour']]} {identity['tensorrt']}")
+        result = outcome.require(f"{flavours.TITLES[identity['flavour']]} {identity['tensorrt']}")
         findings = [*result["findings"], *result.pop("cache_findings")]
         record = EngineRecord(
             engine_sha256=files.digest(folder / "engine"),

@@ -12,13 +12,14 @@ from trtkit.files import PathLike
 from trtkit.findings import failure
 from trtkit.isolation import process
 from trtkit.isolation.job import stage
+from trtkit.releases.flavours import BUILDERS
 
 
 def identify(flavour: str | None = None, python: PathLike | None = None, timeout: float | None = 120) -> dict[str, Any]:
     """Found in a child process. With the model and the options, this decides whether an engine can be reused."""
-    if flavour not in (None, *api.BUILDERS):
-        raise failure("invalid-argument", f"flavour must be one of {', '.join(api.BUILDERS)}, not {flavour!r}")
-    arguments = {"flavours": [flavour] if flavour else api.BUILDERS}
+    if flavour not in (None, *BUILDERS):
+        raise failure("invalid-argument", f"flavour must be one of {', '.join(BUILDERS)}, not {flavour!r}")
+    arguments = {"flavours": [flavour] if flavour else BUILDERS}
     outcome = process.run("trtkit.engine.identity:probe", arguments, timeout=timeout, python=python)
     return dict(outcome.require("TensorRT"))
 

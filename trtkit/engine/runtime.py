@@ -14,6 +14,7 @@ from trtkit.engine.plan import Plan
 from trtkit.engine.profiles import Profile, ShapeRange
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph.tensors import Shape, TensorSpec
+from trtkit.releases.flavours import RUNTIMES
 
 _REBUILD = "build it again on this machine from the ONNX file: trtkit build MODEL.onnx -o NAME.engine"
 _ADVICE = {
@@ -43,7 +44,7 @@ class Engine:
     def __init__(self, plan: Plan, device: int, plugins: Iterable[Path] = ()) -> None:
         self.name = plan.path.name
         self.cuda = driver.context(device)
-        self.trt = api.find(["rtx"] if plan.flavour == "rtx" else ["tensorrt", "lean"])
+        self.trt = api.find(RUNTIMES[plan.flavour])
         self._plan, self._content = plan, plan.content()
         self._objects = owned(self, self.cuda)
         if not self.trt.runs_on(self.cuda.gpu.compute_capability):

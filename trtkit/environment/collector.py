@@ -11,7 +11,6 @@ from typing import Any
 from trtkit.environment.snapshot import (
     MODULES,
     REQUIRED,
-    TENSORRTS,
     Driver,
     Gpu,
     ImportStatus,
@@ -25,6 +24,7 @@ from trtkit.files import PathLike
 from trtkit.findings import TrtkitError, error
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before
 
 PROBE_SECONDS = 20.0

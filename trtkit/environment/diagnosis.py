@@ -8,9 +8,10 @@ from dataclasses import replace
 from trtkit.environment import advice, commands, setups
 from trtkit.environment.rules import conflicts, device, duplicates, imports, toolchain
 from trtkit.environment.setups import Setup
-from trtkit.environment.snapshot import TENSORRTS, Snapshot
+from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import Finding, note, warning
 from trtkit.releases import compatibility
+from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, major
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from trtkit.environment import setups
 from trtkit.environment.setups import Setup
-from trtkit.environment.snapshot import MODULES, REQUIRED, TENSORRTS, Library, Snapshot
+from trtkit.environment.snapshot import MODULES, REQUIRED, Library, Snapshot
 from trtkit.releases import compatibility
+from trtkit.releases.flavours import TENSORRTS
 
 _TOOLS = {
     "nvcc": "CUDA toolkit",

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from trtkit.environment.snapshot import TENSORRTS, Snapshot
+from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import failure
 from trtkit.releases import compatibility
+from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import cut, major, parts
 
 SYSTEMS = ("linux", "windows")

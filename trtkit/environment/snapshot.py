@@ -6,14 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from trtkit.findings import Finding
+from trtkit.releases.flavours import TENSORRTS
 
 # Import names, in the order in which trtkit prefers them.
-TENSORRTS = {
-    "tensorrt": "TensorRT",
-    "tensorrt_rtx": "TensorRT-RTX",
-    "tensorrt_lean": "TensorRT Lean",
-    "tensorrt_dispatch": "TensorRT Dispatch",
-}
 # Import name and distribution name of what trtkit itself needs.
 REQUIRED = {"numpy": "numpy", "onnx": "onnx", "onnxruntime": "onnxruntime", "cuda.bindings": "cuda-bindings"}
 MODULES = (*TENSORRTS, *REQUIRED, "pycuda", "torch")

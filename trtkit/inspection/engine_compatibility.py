@@ -9,13 +9,11 @@ from trtkit.engine.plan import Plan
 from trtkit.engine.record import EngineRecord
 from trtkit.environment import advice, commands, diagnosis, setups
 from trtkit.environment.rules import device, imports
-from trtkit.environment.snapshot import TENSORRTS, Snapshot
+from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import Finding, error, warning
 from trtkit.releases import compatibility
+from trtkit.releases.flavours import MODULES, RUNTIMES, TITLES
 from trtkit.releases.versions import before, cut, differ, major
-
-# The modules that can load each flavour's engines, in the order in which `load` tries them.
-LOADERS = {"tensorrt": ("tensorrt", "tensorrt_lean"), "rtx": ("tensorrt_rtx",)}
 
 _REBUILD = "build it again here from the ONNX file: trtkit build MODEL.onnx -o NAME.engine"
 
@@ -25,8 +23,8 @@ def judge(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, gpu: int 
         yield snapshot.unanswered["survey"]
         return
     version = plan.version or (record.tensorrt if record else "")
-    maker = f"{TENSORRTS[LOADERS[plan.flavour][0]]} {version}".strip()
-    loader = next((name for name in LOADERS[plan.flavour] if name in snapshot.tensorrts), "")
+    maker = f"{TITLES[plan.flavour]} {version}".strip()
+    loader = next((MODULES[name] for name in RUNTIMES[plan.flavour] if MODULES[name] in snapshot.tensorrts), "")
     setup = setups.of(snapshot, loader, gpu)
     fix = _REBUILD + _matching_install(plan, version, snapshot, gpu)
     yield from (item for item in imports.shadows(snapshot) if "`import tensorrt" in item.message)
@@ -52,7 +50,7 @@ def judge(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, gpu: int 
 
 
 def _matching_install(plan: Plan, version: str, snapshot: Snapshot, gpu: int) -> str:
-    setup = replace(setups.of(snapshot, LOADERS[plan.flavour][0], gpu), tensorrt=version)
+    setup = replace(setups.of(snapshot, MODULES[plan.flavour], gpu), tensorrt=version)
     choice = None if setup.jetson else advice.best(setup, keep_release=True)
     if not choice or choice.module != setup.module or not compatibility.releases_matching(version, setup.rtx):
         return ""

@@ -14,13 +14,13 @@ from trtkit import files
 from trtkit.engine import plan as plans
 from trtkit.engine import record as records
 from trtkit.environment import collector
-from trtkit.environment.snapshot import TENSORRTS
 from trtkit.files import PathLike, sniff
 from trtkit.findings import Finding, Report, TrtkitError, error, failure, note, warning
 from trtkit.graph.metadata import describe
 from trtkit.inspection import engine_compatibility
 from trtkit.inspection.result import Inspection, Kind
 from trtkit.isolation import process
+from trtkit.releases.flavours import TENSORRTS, TITLES
 
 _ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!", b"\x28\xb5\x2f\xfd")
@@ -171,7 +171,7 @@ def _take(result: Inspection, facts: dict[str, Any]) -> None:
 
 
 def _producer(flavour: str, version: str) -> str:
-    title = TENSORRTS[engine_compatibility.LOADERS[flavour][0]]
+    title = TITLES[flavour]
     return f"{title} {version}" if version else f"{title}, of a version that the header does not show"
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import re
 
-from trtkit.logs import names as knowledge
+from trtkit.logs import names as known_names
 from trtkit.logs import trtexec
 from trtkit.logs.matcher import Hit
 from trtkit.logs.rule import Role
 from trtkit.logs.rules import models
+from trtkit.releases import compatibility, removed_api
+from trtkit.releases.versions import before
 
 _NEAR = 60  # lines between an error and the line that names its node
 _NAME = r"[^\s,;'\"`]{1,200}"
@@ -90,7 +92,7 @@ def refined(hit: Hit, hits: list[Hit]) -> Hit:
     if hit.rule in (models.NO_IMPORTER, models.NO_IMPORTER_YET) and (name := _operator(hit, hits)):
         if hit.rule is models.NO_IMPORTER_YET and not hit.calm and "Attempting" not in hit.text:
             hit = dataclasses.replace(hit, rule=models.NO_IMPORTER)
-        if knowledge.is_plugin(name):
+        if known_names.is_plugin(name):
             rule = models.NO_PLUGIN if hit.rule is models.NO_IMPORTER else models.NO_PLUGIN_YET
             return dataclasses.replace(hit, rule=rule)
     return hit
@@ -127,7 +129,7 @@ def facts(group: list[Hit], hits: list[Hit]) -> list[str]:
 
 def places(hit: Hit, hits: list[Hit]) -> list[str]:
     found = []
-    if hit.rule.code in knowledge.NODE_CODES:
+    if hit.rule.code in known_names.NODE_CODES:
         texts = [other.text for other in _around(hit, hits) if other is hit or other.rule.role is not Role.CAUSE]
         matches = (re.search(pattern, text) for pattern in _NODES for text in texts)
         if match := next(filter(None, matches), None):
@@ -153,6 +155,20 @@ def _capability(text: str) -> str:
     return f"{match[1]}.{match[2]}" if match else ""
 
 
+def _releases_for(capability: str) -> str:
+    """Which TensorRT releases support a GPU of this compute capability; empty if there is no known limit."""
+    gpu = compatibility.architecture(capability)
+    if gpu is None or not (gpu.last_tensorrt or gpu.first_tensorrt):
+        return ""
+    if last := gpu.last_tensorrt:
+        advice = f"use TensorRT {last}, the last release for this GPU"
+        requirement = f"tensorrt=={last}.*" if before(last, "10") else f"tensorrt-cu12=={last}.*"
+    else:
+        advice = f"use mainline TensorRT {gpu.first_tensorrt} or later"
+        requirement = f"tensorrt-cu12>={gpu.first_tensorrt}"
+    return f"{advice}, from JetPack" if gpu.jetson else f"{advice}: `pip install '{requirement}'`"
+
+
 def advice(group: list[Hit], hits: list[Hit]) -> str:
     """Advice for the very name or version in the log; empty where the rule's own is all there is."""
     first = group[0]
@@ -160,13 +176,13 @@ def advice(group: list[Hit], hits: list[Hit]) -> str:
         if "nknown option" in first.text:
             return _corrected_command(hits)
         names = dict.fromkeys(name for hit in group for name in re.findall(r"\w+", hit.text[hit.at :]))
-        return "; ".join(filter(None, map(knowledge.replacement, names)))
+        return "; ".join(filter(None, map(removed_api.replacement, names)))
     if first.rule.code == "gpu-arch-unsupported" and "SM" in first.text:
-        return knowledge.RELEASES_FOR.get(_capability(first.text), "")
+        return _releases_for(_capability(first.text))
     if first.rule.code == "unsupported-op":
-        return knowledge.OPERATOR_ADVICE.get(_operator(first, hits), "")
+        return known_names.OPERATOR_ADVICE.get(_operator(first, hits), "")
     if first.rule.code == "library-not-found":
-        return next((text for name, text in knowledge.LIBRARY_ADVICE.items() if name in first.text.lower()), "")
+        return next((text for name, text in known_names.LIBRARY_ADVICE.items() if name in first.text.lower()), "")
     return ""
 
 

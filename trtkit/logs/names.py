@@ -48,50 +48,12 @@ OPERATOR_ADVICE = {
     "ScatterND": "use TensorRT 8.2 or later, or replace the in-place slice assignment by a concatenation",
     "ATen": "export with the default operator_export_type: the ATen fallback writes nodes that only PyTorch runs",
 }
-RELEASES_FOR = {
-    **dict.fromkeys(("3.5", "3.7", "5.0", "5.2"), "use TensorRT 8.5.3, the last release for this GPU"),
-    **dict.fromkeys(("6.0", "6.1"), "use TensorRT 8.6, the last release for this GPU: `pip install tensorrt==8.6.1`"),
-    "7.0": "use TensorRT 10.4 or earlier: `pip install 'tensorrt-cu12<10.5'`",
-    **dict.fromkeys(("8.9", "9.0"), "use mainline TensorRT 8.5.1 or later"),
-    **dict.fromkeys(("10.0", "12.0"), "use TensorRT 10.8 or later: `pip install 'tensorrt-cu12>=10.8'`"),
-    **dict.fromkeys(("10.3", "12.1"), "use TensorRT 10.14.1 or later"),
-    "11.0": "use TensorRT 10.13.2 or later, from JetPack",
-}
 LIBRARY_ADVICE = {
     "zlibwapi": "cuDNN 8 needs zlibwapi.dll: put a trusted 64-bit copy in a folder on PATH",
     "libnvinfer_builder_resource": "keep this file beside libnvinfer, and put that folder on LD_LIBRARY_PATH",
     "cudnn": "install the major version of cuDNN that the file name gives (TensorRT 8 needs cuDNN 8, not 9), "
     "and put its folder on LD_LIBRARY_PATH or, on Windows, PATH",
 }
-# Keys are in lower case without underscores, so that one serves the Python and the C++ spelling.
-_REPLACEMENTS = {
-    "maxworkspacesize": "config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, size_in_bytes)",
-    "buildcudaengine buildengine buildenginewithconfig": "builder.build_serialized_network(network, config)",
-    "maxbatchsize": "a dynamic batch axis with an optimisation profile",
-    "fp16mode int8mode": "config.set_flag up to TensorRT 10, and a converted model from 11",
-    "fp16 kfp16 bf16 platformhasfastfp16": "a model converted to that type, as trtkit.build(precision='fp16') makes",
-    "int8 kint8 int8calibrator iint8entropycalibrator2 iint8minmaxcalibrator iint8calibrator platformhasfastint8": (
-        "a model with QuantizeLinear and DequantizeLinear nodes"
-    ),
-    "explicitbatch kexplicitbatch": "builder.create_network(0)",
-    "numbindings nbbindings": "engine.num_io_tensors",
-    "bindingname": "engine.get_tensor_name(index)",
-    "bindingindex": "the tensor's name",
-    "bindingshape bindingdimensions": "get_tensor_shape(name), or context.set_input_shape(name, shape)",
-    "bindingdtype bindingdatatype": "engine.get_tensor_dtype(name)",
-    "bindingisinput": "engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT",
-    "profileshape profiledimensions": "engine.get_tensor_profile_shape(name, profile)",
-    "executeasync executeasyncv2 enqueue enqueuev2": (
-        "context.set_tensor_address for every tensor, then execute_async_v3 (enqueueV3 in C++)"
-    ),
-    "destroy": "delete, or a std::unique_ptr",
-    "devicememorysize": "engine.device_memory_size_v2",
-    "plugincreatorlist": "registry.all_creators",
-    "addfullyconnected": "network.add_matrix_multiply",
-    "addconvolution addpooling adddeconvolution": "the method of the same name that ends in _nd (Nd in C++)",
-    "uffparser caffeparser": "an ONNX model and trt.OnnxParser",
-}
-_BY_NAME = {name: text for names, text in _REPLACEMENTS.items() for name in names.split()}
 
 
 def is_plugin(operator: str) -> bool:
@@ -99,9 +61,3 @@ def is_plugin(operator: str) -> bool:
     if operator in _ONNX_OPERATORS.split():
         return False
     return bool(_PLUGIN_LIKE.search(operator)) or not _LEFTOVERS.fullmatch(operator)
-
-
-def replacement(name: str) -> str:
-    key = name.lower().replace("_", "")
-    text = _BY_NAME.get(key) or _BY_NAME.get(re.sub(r"^[gs]et", "", key))
-    return f"in place of `{name}` use {text}" if text else ""

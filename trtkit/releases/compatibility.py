@@ -1,4 +1,4 @@
-"""What works with what, read from `compatibility.json`.
+"""What works with what, read from `tables/compatibility.json`.
 
 Each row names its `sources`. A field listed in the row's `unconfirmed` may lead to a warning, never to an error.
 """
@@ -71,7 +71,7 @@ class JetPack(Row):
 
 @functools.cache
 def data() -> dict[str, Any]:
-    return dict(json.loads(Path(__file__).with_name("compatibility.json").read_text(encoding="utf-8")))
+    return dict(json.loads((Path(__file__).with_name("tables") / "compatibility.json").read_text(encoding="utf-8")))
 
 
 @functools.cache

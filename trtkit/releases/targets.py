@@ -7,22 +7,20 @@ these with spaces between them.
 from __future__ import annotations
 
 import functools
-import importlib.metadata
-import importlib.util
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trtkit.engine import api
 from trtkit.findings import failure
+from trtkit.releases import compatibility, flavours
+from trtkit.releases.versions import major, parts
 
 Release = tuple[int, int]
 
 _OLDEST: Release = (8, 5)
-_NEWEST: dict[int, Release] = {8: (8, 6), 10: (10, 16), 11: (11, 5)}
-_DISTRIBUTIONS = ("tensorrt", "tensorrt-cu13", "tensorrt-cu12", "tensorrt-cu11", "tensorrt-bindings")
+_LAST_OF_9 = "9.3"  # a preview series, which the compatibility table leaves out
 
 
 @dataclass(frozen=True)
@@ -69,31 +67,41 @@ class Target:
         return False
 
 
+def parse_release(text: object) -> Release | None:
+    """The mainline release that text such as "10.3", "v8.6.1" or "11" names; None if it names none.
+
+    A bare major version is the installed release if it has that major version, or else the newest one known.
+    """
+    match = re.fullmatch(
+        r"(?:tensorrt|trt)?[-_ ]?v?(\d{1,2})(?:\.x|\.(\d{1,2})(?:\.\w+){0,4})?", str(text).strip().lower()
+    )
+    if not match:
+        return None
+    if match[2]:
+        return int(match[1]), int(match[2])
+    candidates = [*(row.version for row in compatibility.releases()), _LAST_OF_9, flavours.installed_version()]
+    matching = [version for version in candidates if major(version) == match[1]]
+    return _release(matching[-1]) if matching else (int(match[1]), 0)
+
+
 def resolve(target: str | Target | None) -> Target:
-    """None is the installed TensorRT, or else 10. A bare major version is the installed release, or else its newest."""
+    """The target of this name. None is the installed TensorRT, or else 10."""
     if isinstance(target, Target):
         return target
-    present, release = api.installed(), _installed_release()
-    if target is None:
-        if release:
-            return Target("{}.{}".format(*release), release, installed=True)
-        if present == ["rtx"]:
-            return Target("rtx", None, installed=True)
-        return Target("10", _NEWEST[10], installed=bool(present))
-    text = re.sub(r"^(tensorrt|trt)?[-_ ]?v?", "", str(target).strip().lower())
-    if re.fullmatch(r"rtx([-_ ]?1(\.\d+)*)?", text):
+    present = flavours.installed()
+    version = flavours.installed_version() if "tensorrt" in present else ""
+    own = max(_release(version), _OLDEST) if version else None
+    text = str(target).strip().lower()
+    if (target is None and present == ["rtx"]) or re.fullmatch(r"(tensorrt|trt)?[-_ ]?v?rtx([-_ ]?1(\.\d+)*)?", text):
         return Target("rtx", None, installed="rtx" in present)
-    match = re.fullmatch(r"(8|10|11)(?:\.x|\.(\d{1,2})(?:\.\d+){0,2})?", text)
-    if not match or (match[2] and (int(match[1]), int(match[2])) < _OLDEST):
+    if target is None:
+        return Target("{}.{}".format(*own), own, True) if own else Target("10", parse_release("10"), bool(present))
+    release = parse_release(text)
+    if release is None or release < _OLDEST or not compatibility.releases_matching(str(release[0])):
         advice = "give 8.5, 8.6, 10, 11 or rtx, or one release such as 10.3"
         raise failure("invalid-argument", f"{target!r} is not a TensorRT version that trtkit knows", help=advice)
-    major = int(match[1])
-    if match[2]:
-        wanted = (major, int(match[2]))
-        return Target("{}.{}".format(*wanted), wanted, installed=wanted == release)
-    if release and release[0] == major:
-        return Target("{}.{}".format(*release), release, installed=True)
-    return Target("8.6" if major == 8 else str(major), _NEWEST[major])
+    whole_series = release != own and release[0] > _OLDEST[0] and not re.search(r"\.\d", text)
+    return Target(str(release[0]) if whole_series else "{}.{}".format(*release), release, installed=release == own)
 
 
 @functools.cache
@@ -112,16 +120,6 @@ def _words(name: str, target: Target) -> frozenset[str]:
     return frozenset(" ".join(" ".join(lines) for span, lines in table(name).items() if target.within(span)).split())
 
 
-def _release(text: str) -> Release:
-    major, minor = text.split(".")[:2]
-    return int(major), int(minor)
-
-
-def _installed_release() -> Release | None:
-    """Read from the package's files, because importing TensorRT can crash."""
-    spec = importlib.util.find_spec(api.MODULES["tensorrt"])
-    if not spec or not spec.origin:
-        return None
-    texts = re.findall(r"""^__version__ = ["'](.*)["']""", Path(spec.origin).read_text("latin-1"), re.MULTILINE)
-    texts += [found.version for name in _DISTRIBUTIONS for found in importlib.metadata.distributions(name=name)]
-    return next((max(_release(text), _OLDEST) for text in texts if re.match(r"\d+\.\d+(\.|$)", text)), None)
+def _release(version: str) -> Release:
+    major, minor = parts(version)[:2]
+    return major, minor

@@ -6,18 +6,18 @@ import re
 from typing import NamedTuple
 
 from trtkit.findings.report import failure
+from trtkit.releases.targets import Release, parse_release
 
-Version = tuple[int, int]
 NEWEST = "11.1"
 
 
 class Flag(NamedTuple):
     name: str
     takes_value: bool
-    added: Version
-    removed: Version
+    added: Release
+    removed: Release
 
-    def exists_in(self, version: Version) -> bool:
+    def exists_in(self, version: Release) -> bool:
         return self.added <= version < self.removed
 
 
@@ -73,14 +73,12 @@ _TABLE = """
 """
 
 
-def parse_version(text: object) -> Version:
-    """A bare major version means its last known release."""
-    match = re.fullmatch(r"v?(\d{1,2})(?:\.(\d{1,2})(?:\.\w+){0,4}|\.x)?", str(text).strip())
-    if not match or int(match[1]) < 7:
+def parse_version(text: object) -> Release:
+    release = parse_release(text)
+    if release is None or release < (7, 0):
         advice = 'name a mainline release from 7.0 on, such as "8.6" or "10.7"'
         raise failure("invalid-argument", f"`{text}` is not a TensorRT version whose trtexec is known", help=advice)
-    major = int(match[1])
-    return major, int(match[2] or {7: 2, 8: 6, 9: 3, 10: 16, 11: 1}.get(major, 0))
+    return release
 
 
 def version_in(text: str) -> str:

@@ -13,10 +13,11 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Finding, Report, failure, note, warning
 from trtkit.graph import fp16
 from trtkit.graph import source as sources
+from trtkit.releases.versions import cut
 from trtkit.shipping import cpp_constants, project_files
 from trtkit.shipping.cpp_constants import constant
 from trtkit.shipping.cpp_tasks import TASKS, Task, Tensors, choose
-from trtkit.shipping.engine_info import Cargo, plain_version
+from trtkit.shipping.engine_info import Cargo
 from trtkit.shipping.result import Shipment
 from trtkit.shipping.self_test import Recording
 from trtkit.vision.gpu_preprocess import KERNELS
@@ -91,7 +92,7 @@ def _write(folder: Path, project: Task, recording: Recording) -> None:
     building = cpp_constants.building(cargo, _write_onnx(folder, cargo), cargo.copy_plugins(folder, "model/plugins"))
     values = {
         "NAME": cargo.name,
-        "TENSORRT": plain_version(cargo.version),
+        "TENSORRT": cut(cargo.version, 4),
         "SOURCES": " ".join(f"src/{name}" for name in ("engine.cpp", "tensor.cpp", *project.sources)),
         "DEFINES": "".join(f"\n#define {name}  // for the kernels\n" for name in project.defines),
         "BUILDING": "\n".join(building),

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from trtkit import files
-from trtkit.engine import api
 from trtkit.engine import plan as plans
 from trtkit.engine import record as records
 from trtkit.engine.build import plugin_files
@@ -23,6 +22,8 @@ from trtkit.graph import source as sources
 from trtkit.graph.metadata import describe
 from trtkit.graph.samples import random_feeds
 from trtkit.graph.tensors import TensorSpec
+from trtkit.releases import flavours
+from trtkit.releases.versions import cut
 from trtkit.shipping.project_files import plain_name
 
 
@@ -114,7 +115,7 @@ class Cargo:
 
     @property
     def built_by(self) -> str:
-        return f"{api.TITLES[self.plan.flavour]} {plain_version(self.version)}".strip()
+        return f"{flavours.TITLES[self.plan.flavour]} {cut(self.version, 4)}".strip()
 
     @functools.cached_property
     def runner(self) -> Runner | None:
@@ -154,17 +155,3 @@ def _range(spec: TensorSpec, profile: Profile) -> ShapeRange:
     if spec.shape is None or spec.dynamic:
         return profile[spec.name]
     return ShapeRange(spec.shape, spec.shape, spec.shape)
-
-
-def version_numbers(version: str) -> tuple[int, ...]:
-    """The leading numbers, without a wheel's suffix such as `.post1`."""
-    numbers = []
-    for part in version.split(".")[:4]:
-        if not part.isdecimal():
-            break
-        numbers.append(int(part))
-    return tuple(numbers)
-
-
-def plain_version(version: str) -> str:
-    return ".".join(map(str, version_numbers(version)))

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from trtkit.environment.probes import libraries
-from trtkit.environment.snapshot import TENSORRTS, Module
+from trtkit.environment.snapshot import Module
 from trtkit.isolation.job import stage
+from trtkit.releases.flavours import TENSORRTS
 
 # The package alone says little where the native code is in a submodule.
 _NATIVE = {"pycuda": "pycuda.driver", "cuda.bindings": "cuda.bindings.driver"}

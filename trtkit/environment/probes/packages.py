@@ -11,7 +11,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from trtkit.environment.probes.host import content, first
-from trtkit.environment.snapshot import MODULES, TENSORRTS, Module, Package, module_of
+from trtkit.environment.snapshot import MODULES, Module, Package, module_of
+from trtkit.releases.flavours import TENSORRTS
 
 _NEIGHBOURS = re.compile(r"nvidia-(cudnn|cublas|cuda-runtime|cuda-nvrtc)(-cu\d+)?|cuda-python|protobuf")
 

@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from trtkit.environment import advice, commands, setups
-from trtkit.environment.snapshot import TENSORRTS, Package, Snapshot
+from trtkit.environment.snapshot import Package, Snapshot
 from trtkit.findings import Finding, error, note, warning
 from trtkit.releases import compatibility
+from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, cut, differ, major
 
 _CORES = {

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from trtkit.environment import advice, commands, setups
 from trtkit.environment.setups import Setup
-from trtkit.environment.snapshot import REQUIRED, TENSORRTS, Package, Snapshot
+from trtkit.environment.snapshot import REQUIRED, Package, Snapshot
 from trtkit.findings import Finding, error, warning
+from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, differ, major
 
 _ABSENT = re.compile(r"([\w.+-]+): cannot open shared object|Could not find(?::| module) '?(?:\S*\\)?([\w.+-]+\.dll)")

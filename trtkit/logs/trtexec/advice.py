@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import re
 import shutil
 import subprocess
@@ -12,9 +11,10 @@ from typing import Any
 from trtkit.findings import Finding, Report, note
 from trtkit.logs import trtexec
 from trtkit.logs.trtexec.migration import SHAPE_FLAGS, Option, mebibytes, shapes
+from trtkit.releases import flavours
 from trtkit.releases.trtexec_flags import parse_version
+from trtkit.releases.versions import cut
 
-_PACKAGES = ("tensorrt", "tensorrt-cu13", "tensorrt-cu12", "tensorrt-cu11", "nvidia-tensorrt")
 _PLUGIN_FLAGS = ("plugins", "staticPlugins", "dynamicPlugins")
 # These change what trtexec measures or prints, or nothing at all, and leave the engine as it is.
 _NOT_ABOUT_THE_ENGINE = re.compile(
@@ -43,13 +43,8 @@ def _installed() -> tuple[str, str]:
         else:
             if version := trtexec.version_in(banner.stdout.decode(errors="replace")):
                 return version, "the trtexec on PATH"
-    for package in _PACKAGES:
-        try:
-            version = importlib.metadata.version(package)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-        if match := re.match(r"([7-9]|[1-9]\d)\.\d+", version):
-            return match[0], f"the installed {package} package"
+    if version := flavours.installed_version():
+        return cut(version, 2), "the installed Python package"
     return trtexec.NEWEST, "the newest known, as no mainline TensorRT was found; name another as the target"
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from trtkit.findings.report import Finding, error, note, warning
 from trtkit.logs.trtexec import command as commands
-from trtkit.releases.trtexec_flags import FLAGS, Version, parse_version
+from trtkit.releases.targets import Release
+from trtkit.releases.trtexec_flags import FLAGS, parse_version
 
 Option = tuple[str, str | None]  # a flag without its dashes, and its value
 
@@ -115,7 +116,7 @@ def _options(words: list[str], findings: list[Finding]) -> Iterator[Option]:
         yield option
 
 
-def _repaired(option: Option, version: Version, findings: list[Finding]) -> Option:
+def _repaired(option: Option, version: Release, findings: list[Finding]) -> Option:
     """Mends values that trtexec refuses, or reads as something else than was meant."""
     name, value = option
     if value is None:
@@ -146,7 +147,7 @@ def _bare(size: str) -> str:
     return size if amount is None or size[-1].isdigit() else f"{amount:.6f}".rstrip("0").rstrip(".")
 
 
-def _ported(option: Option, version: Version, names: set[str], findings: list[Finding]) -> Option | None:
+def _ported(option: Option, version: Release, names: set[str], findings: list[Finding]) -> Option | None:
     name, found = option[0], _spelt(option)
     flag, release = FLAGS[name], "TensorRT {}.{}".format(*version)
     if flag.exists_in(version):
@@ -186,7 +187,7 @@ def _equivalent(option: Option) -> Option | None:
     return (_OTHER_NAME[name], value) if name in _OTHER_NAME else None
 
 
-def _pitfalls(options: dict[str, str | None], version: Version) -> Iterator[Finding]:
+def _pitfalls(options: dict[str, str | None], version: Release) -> Iterator[Finding]:
     given = [name for name in SHAPE_FLAGS[:3] if name in options]
     if given and len(given) < 3 and given != ["optShapes"]:
         missing = " and ".join(f"--{name}" for name in SHAPE_FLAGS[:3] if name not in given)
