@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -18,15 +19,11 @@ PathLike = str | os.PathLike[str]
 PATHS = (str, os.PathLike)  # for isinstance
 
 _LFS_POINTER = b"version https://git-lfs"
+ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 ENGINE_TAGS = (b"ptrt", b"ftrt", b"vtrt")
 _PIECE = 1 << 20
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 gb18030 big5 cp932 cp949 cp1251 cp1252"
+_NOT_ASCII = re.compile(rb"[\x80-\xff].*\n?")
 
 
 def readable(path: PathLike, invalid_code: str) -> Path:
@@ -139,47 +136,26 @@ def sniff(path: Path) -> Literal["engine", "checkpoint", "unknown"]:
     return "checkpoint" if head.startswith((b"PK\x03\x04", b"\x80\x02")) else "unknown"
 
 
-def encoding_of(head: bytes) -> str:
-    """Judged from a file's first bytes, which may end in the middle of a character."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    for name in ("utf-8", "gbk"):
-        try:
-            text = codecs.getincrementaldecoder(name)().decode(head)
-        except UnicodeDecodeError:
-            continue
-        # An accented Latin letter and the ASCII letter after it also make a GBK character, but a rare one.
-        if name == "utf-8" or len(text.encode("gb2312", "ignore")) > len(head) - (len(head) - len(text)) // 2 - 1:
-            return name
-    return "cp1252"
+def _encoding(content: bytes) -> str:
+    import chardet
+
+    # A log is nearly all ASCII, which would drown the few words that show its encoding. UTF-16 cannot be cut up so.
+    sample = content if content.isascii() or b"\0" in content[:4] else b"".join(_NOT_ASCII.findall(content))
+    return chardet.detect(sample, include_encodings=_ENCODINGS.split())["encoding"] or "utf-8"
 
 
 def read_text(path: PathLike) -> str:
     content = readable(path, "file-unreadable").read_bytes()
-    return content.decode(encoding_of(content), errors="replace")
+    return content.decode(_encoding(content), errors="replace")
 
 
 def pieces(stream: IO[Any]) -> Iterator[str]:
     """The text of an open file of any size, a piece at a time."""
-    data = stream.read(_PIECE)
-    if isinstance(data, str):
-        while data:
+    decoder, only_ascii = None, True
+    while data := stream.read(_PIECE):
+        if isinstance(data, str):
             yield data
-            data = stream.read(_PIECE)
-        return
-    if (name := encoding_of(data)).startswith(("utf-16", "utf-32")):
-        decoder = codecs.getincrementaldecoder(name)(errors="replace")
-        while data:
-            yield decoder.decode(data)
-            data = stream.read(_PIECE)
-        return
-    # A log can be plain ASCII for megabytes before its first other character, so each piece is judged by itself.
-    while data:
-        data += stream.readline(_PIECE)
-        name = "utf-8" if b"\0" in data else encoding_of(data)
-        yield data.decode(name, errors="replace")
-        data = stream.read(_PIECE)
+            continue
+        if decoder is None or only_ascii:  # a log can be ASCII for megabytes before its first other character
+            decoder, only_ascii = codecs.getincrementaldecoder(_encoding(data))("replace"), data.isascii()
+        yield decoder.decode(data)

@@ -8,19 +8,25 @@ import pytest
 from tests.support.helpers import ROOT
 from trtkit.cuda import nvtx
 
-# A tool as NVTX attaches it. Export table 1 leads to the function tables, where module 1 has push at 9 and pop at 11.
+# A tool as NVTX attaches it. Export table 1 leads to the function tables, where module 5 has the domain functions.
 TOOL = r"""
 #include <stddef.h>
 #include <stdio.h>
+#include <string.h>
 struct Callbacks { size_t size; int (*table)(int module, void**** slots, unsigned* count); };
-static int push(const char* name) { return printf("push %s\n", name); }
-static int pop(void) { return printf("pop\n"); }
+struct Attributes { char other[40]; const char* message; };
+static int push(void* domain, const struct Attributes* range) { return printf("push %s\n", range->message); }
+static int pop(void* domain) { return printf("pop\n"); }
+static const char* keep(void* domain, const char* text) { return strdup(text); }
+static const char* create(const char* name) { return "domain"; }
 int InitializeInjectionNvtx2(const void* (*exported)(unsigned)) {
     void*** slots;
     unsigned count;
-    ((const struct Callbacks*)exported(1))->table(1, &slots, &count);
-    *slots[9] = (void*)push;
-    *slots[11] = (void*)pop;
+    ((const struct Callbacks*)exported(1))->table(5, &slots, &count);
+    *slots[4] = (void*)push;
+    *slots[5] = (void*)pop;
+    *slots[10] = (void*)keep;
+    *slots[12] = (void*)create;
     return 1;
 }
 """
@@ -37,8 +43,9 @@ def test_without_a_profiler_a_span_is_one_shared_object():
 
 
 def test_an_attached_tool_hears_nested_spans(tmp_path):
-    if not shutil.which("cc") or not any(map(os.path.isabs, nvtx._places())):
-        pytest.skip("needs a C compiler and NVTX")
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    pytest.importorskip("nvtx")
     tool = tmp_path / "tool.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tool], input=TOOL, text=True, check=True)
     environment = os.environ | {"NVTX_INJECTION64_PATH": str(tool)}

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import http.client
 import os
-import urllib.request
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from trtkit import files
 from trtkit.engine import cache
-from trtkit.findings import failure
+from trtkit.findings import TrtkitError, failure
 
 FOLDER = "TRTKIT_COURSE_DATA"
 
-_TIMEOUT = 30  # seconds of silence
 _ULTRALYTICS = "https://github.com/ultralytics/assets/releases/download"
 _COCO = "https://s3.amazonaws.com/images.cocodataset.org"
 
@@ -84,51 +80,36 @@ def download(name: str, folder: files.PathLike | None = None) -> Path:
         raise failure("invalid-argument", f"there is no download named `{name}`", help=f"use {', '.join(FILES)}")
     remote, stored = FILES[name], _stored(name)
     path = on_hand(name) if folder is None else Path(folder).expanduser() / name
-    if path is not None and (path != stored or folder is not None):
-        _verify(files.readable(path, "checksum-mismatch"), remote, f"`{path}`")
-        if folder is not None:
-            _named[name] = path.absolute()
-        return path
-    if path is None or files.digest(stored) != remote.sha256:
-        with files.replacing(stored) as scratch:
-            with scratch.open("wb") as file:
-                file.writelines(_blocks(name, remote))
-            _verify(scratch, remote, f"what {remote.url} sent")
-    return stored
+    if path is None or (path == stored and folder is None):
+        _fetch(remote, stored)
+        return stored
+    if (digest := files.digest(files.readable(path, "checksum-mismatch"))) != remote.sha256:
+        evidence = f"{path.stat().st_size} bytes, SHA-256 {digest}\nneeded: {remote.size} bytes, {remote.sha256}"
+        raise _mismatch(f"`{path}`", evidence, remote)
+    if folder is not None:
+        _named[name] = path.absolute()
+    return path
 
 
 def _stored(name: str) -> Path:
     return cache.folder().with_name("downloads") / name
 
 
-def _verify(path: Path, remote: Remote, origin: str) -> None:
-    if (found := files.digest(path)) != remote.sha256:
-        raise failure(
-            "checksum-mismatch",
-            f"{origin} is not the expected file",
-            evidence=f"{path.stat().st_size} bytes, SHA-256 {found}\nneeded: {remote.size} bytes, {remote.sha256}",
-            help=f"get it again from {remote.url}",
-        )
+def _mismatch(origin: str, evidence: str, remote: Remote) -> TrtkitError:
+    message, advice = f"{origin} is not the expected file", f"get it again from {remote.url}"
+    return failure("checksum-mismatch", message, evidence=evidence, help=advice)
 
 
-def _blocks(name: str, remote: Remote) -> Iterator[bytes]:
-    from tqdm.auto import tqdm
+def _fetch(remote: Remote, path: Path) -> None:
+    """Download to `path`, unless the right file is there."""
+    import pooch
 
-    received = 0
+    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16)
     try:
-        with (
-            urllib.request.urlopen(remote.url, timeout=_TIMEOUT) as answer,
-            tqdm(desc=name, total=remote.size, unit="B", unit_scale=True) as bar,
-        ):
-            while received <= remote.size and (block := answer.read(1 << 16)):
-                received += len(block)
-                bar.update(len(block))
-                yield block
-    except (OSError, http.client.HTTPException) as problem:
-        raise failure(
-            "download-failed",
-            f"`{name}` could not be downloaded",
-            where=remote.url,
-            evidence=str(problem),
-            help=f'fetch it some other way, then call course.download("{name}", folder="where/it/is")',
-        ) from None
+        pooch.retrieve(remote.url, f"sha256:{remote.sha256}", path.name, path.parent, downloader=downloader)
+    except OSError as problem:
+        advice = f'fetch it some other way, then call course.download("{path.name}", folder="where/it/is")'
+        message = f"`{path.name}` could not be downloaded"
+        raise failure("download-failed", message, where=remote.url, evidence=str(problem), help=advice) from None
+    except ValueError as problem:
+        raise _mismatch(f"what {remote.url} sent", str(problem), remote) from None

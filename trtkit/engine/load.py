@@ -16,15 +16,13 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.files import sniff
 from trtkit.graph import source as sources
 
-_ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
-
 
 def is_engine(model: sources.Model) -> bool:
     """By name where the name says, so that nothing stands in silently for what was asked; otherwise by content."""
     if not isinstance(model, str | os.PathLike):
         return False
     suffix = Path(model).suffix.lower()
-    if suffix in (*_ENGINE_SUFFIXES, ".onnx"):
+    if suffix in (*files.ENGINE_SUFFIXES, ".onnx"):
         return suffix != ".onnx"
     return sniff(files.readable(model, "onnx-invalid")) == "engine"
 

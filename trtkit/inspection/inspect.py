@@ -22,7 +22,6 @@ from trtkit.inspection.result import Inspection, Kind
 from trtkit.isolation import process
 from trtkit.releases.flavours import TENSORRTS, TITLES
 
-_ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!", b"\x28\xb5\x2f\xfd")
 _CANNOT_LOAD = ("no-gpu", "tensorrt-missing")
 
@@ -91,7 +90,7 @@ def _kind(path: Path) -> Kind:
 
 def _misnamed(result: Inspection) -> Iterator[Finding]:
     name, suffix = result.path.name, result.path.suffix.lower()
-    if result.kind == "onnx" and suffix in _ENGINE_SUFFIXES:
+    if result.kind == "onnx" and suffix in files.ENGINE_SUFFIXES:
         advice = "renaming does not convert it: give it back its .onnx name, and run `trtkit build` on it"
         yield error("engine-file-invalid", f"`{name}` is an ONNX model, not an engine", help=advice)
     elif result.kind == "engine" and suffix == ".onnx":
@@ -103,7 +102,7 @@ def _other(result: Inspection, invalid: str) -> Finding:
     if result.kind == "checkpoint":
         message = f"`{name}` is a PyTorch checkpoint, which TensorRT cannot load as it is"
         advice = "export it to ONNX and build that; for Ultralytics weights, `trtkit deploy` does both"
-        claims = result.path.suffix.lower() in (*_ENGINE_SUFFIXES, ".onnx")
+        claims = result.path.suffix.lower() in (*files.ENGINE_SUFFIXES, ".onnx")
         return error(invalid, message, help=advice) if claims else note("setup-advice", message, help=advice)
     if result.kind == "archive":
         return error(invalid, f"`{name}` is a compressed archive", help="unpack it, and inspect the file inside")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -73,9 +74,9 @@ def is_export(model: object) -> bool:
     path = Path(model).expanduser()
     if path.suffix.lower() == ".json" or os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
         return True
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        head = file.read(64).translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
-        return head.startswith((b'[{"', b'{"')) and path.suffix.lower() not in (".engine", ".plan", ".trt", ".onnx")
+    if path.suffix.lower() not in (*files.ENGINE_SUFFIXES, ".onnx"):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            return bool(re.match(r'[\s\[]*\{\s*"', next(files.pieces(file), "")))
     return False
 
 
