@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import faults, models
 from tests.support.helpers import fails
-from trtkit.crash import live, repair_jobs, session, trial, weights
+from trtkit.crash import repair_jobs, session, trial, weights
 from trtkit.crash.case import Case
 from trtkit.crash.reducer import Reducer
 from trtkit.crash.subgraph import Cutter
@@ -18,7 +18,7 @@ from trtkit.engine import profiles
 from trtkit.graph.reference import Evaluator
 from trtkit.graph.source import Source
 from trtkit.isolation import backtrace
-from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.isolation.outcome import Outcome
 
 
 @pytest.fixture(scope="module")
@@ -127,10 +127,11 @@ def test_a_fingerprint_ignores_names_sizes_and_paths_but_not_the_complaint():
     ],
 )
 def test_a_death_is_named_by_its_signal_and_the_kernels_count(returncode, starved, ending, words):
-    outcome = Outcome("crashed", None, (), "", returncode, "build", "", "", 1.0)
-    result = trial.of_outcome(outcome, "TensorRT", (), 60, starved)
+    outcome = Outcome("crashed", returncode=returncode, stage="build", out_of_memory=starved)
+    result = trial.of_outcome(outcome, "TensorRT", ())
     assert result.ending == ending
     assert words in result.findings[0].message
+    assert outcome.diagnose("TensorRT")[0].code == result.findings[0].code  # as `build` reports it
 
 
 def test_the_kernels_line_is_that_of_the_right_process():
@@ -149,32 +150,12 @@ def test_a_worker_is_reused_shows_where_it_hangs_and_outlives_a_crash(opened, fo
 
     def run(job, silence=60, **arguments):
         worker.send(job, arguments)
-        return worker.receive(silence, lambda stage: None)
+        return worker.receive(silence)
 
     identity = "os:getppid" if fork else "os:getpid"
     assert run(identity).value == run(identity).value
-    hang = trial.of_outcome(run("tests.support.faults:hang", 0.3), "it", (), 0.3, False)
+    hang = trial.of_outcome(run("tests.support.faults:hang", 0.3), "it", ())
     assert (hang.ending, hang.stage) == ("hang", "build")
     assert "in hang" in hang.python_stack
     assert run("os:abort").signal == "SIGABRT"
     assert run(identity).status == "ok"
-
-
-def test_a_notebook_shows_each_step_and_then_nothing(monkeypatch):
-    pytest.importorskip("IPython")
-    from IPython.core.interactiveshell import InteractiveShell
-
-    shell, shown = InteractiveShell.instance(), []
-    monkeypatch.setattr(shell.display_pub, "publish", lambda data, **_: shown.append(data["text/html"]))
-    try:
-        with live.shown(None) as show:
-            assert show is None  # IPython in a terminal cannot update a display
-        monkeypatch.setattr(shell, "kernel", object(), raising=False)
-        with live.shown(None) as show:
-            show(Progress("reproduce", "", None, 1))
-            show(Progress("reduce", "<12> nodes left", None, 2))
-    finally:
-        InteractiveShell.clear_instance()
-    assert "reproduce" in shown[-2]
-    assert "&lt;12&gt; nodes left" in shown[-2]
-    assert shown[-1] == ""

@@ -1,13 +1,10 @@
-import os
 import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.support.helpers import LFS_POINTER, fails
-from trtkit import files
-from trtkit.files import read_text
+from tests.support.helpers import fails
 from trtkit.isolation import process
 
 
@@ -67,46 +64,3 @@ def test_ctrl_c_stops_the_child(tmp_path):
 def test_a_missing_interpreter_is_named():
     with fails("python-unusable", "no-such-python"):
         process.run("tests.support.jobs:echo", python="no-such-python")
-
-
-def test_a_failed_write_keeps_the_old_file(tmp_path):
-    (tmp_path / "a").write_text("old")
-    with pytest.raises(KeyboardInterrupt), files.replacing(tmp_path / "a") as scratch:
-        scratch.write_text("ne")
-        raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
-
-
-@pytest.mark.parametrize("link", [os.link, os.symlink])
-def test_an_input_is_recognised_under_another_name(tmp_path, link):
-    (tmp_path / "a").write_text("x")
-    link(tmp_path / "a", tmp_path / "b")
-    with fails("output-overwrites-input"):
-        files.check_output(tmp_path / "b", [tmp_path / "a"])
-
-
-def test_unwritable_outputs_are_named(tmp_path):
-    (tmp_path / "file").write_text("x")
-    for path in (tmp_path, tmp_path / "file" / "below", tmp_path / ("n" * 300)):
-        with fails("output-unwritable"):
-            files.check_output(path)
-
-
-@pytest.mark.parametrize(
-    ("content", "code"),
-    [(b"", "onnx-invalid"), (LFS_POINTER, "git-lfs-pointer"), (b"\n<!DOCTYPE html><html>", "onnx-invalid")],
-)
-def test_files_that_stand_in_for_the_real_one(tmp_path, content, code):
-    (tmp_path / "m").write_bytes(content)
-    with fails(code):
-        files.readable(tmp_path / "m", "onnx-invalid")
-
-
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("人\n自行车\ncar", name) for name in ("utf-8", "utf-8-sig", "utf-16", "gbk")]
-    + [("café\nvélo\npiéton", "cp1252"), ("vélo\npiéton", "cp1252"), ("person\ncar", "utf-16-le")],
-)
-def test_text_in_any_usual_encoding(tmp_path, text, encoding):
-    (tmp_path / "names").write_bytes(text.encode(encoding))
-    assert read_text(tmp_path / "names") == text

@@ -71,7 +71,8 @@ class Ladder:
 
     def _simplify(self, case: Case) -> None:
         self._tester.bench.announce("ladder", SIMPLIFIED)
-        outcome, draft = self._tester.bench.outcome(repair_jobs.simplify, case.source)
+        outcome = self._tester.bench.outcome(repair_jobs.simplify, case.source)
+        draft = outcome.value
         if draft and draft.changes:
             trial = self._tester.once(case.with_model(draft.model))
             self._steps.append(Step.of(SIMPLIFIED, trial))

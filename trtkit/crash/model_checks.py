@@ -23,7 +23,8 @@ def check(bench: Bench, case: Case, result: Triage) -> tuple[Case, list[Finding]
     """Fill in `result.checks`. The case comes back with shapes for any dynamic input that was given none."""
     bench.announce("check", "the ONNX checker")
     findings = validation.check(case.source)
-    outcome, refusals = bench.outcome(graph_jobs.checker, case.source)
+    outcome = bench.outcome(graph_jobs.checker, case.source)
+    refusals = outcome.value
     result.checks["ONNX checker"] = _words(outcome, "refuses it" if refusals else "accepts it")
     findings = findings or refusals or []
 
@@ -58,7 +59,7 @@ def _run(bench: Bench, guesses: list[Case]) -> tuple[Case, str, list[Finding]]:
     for case in guesses:
         if (feeds := case.sample()) is None:
             return case, "not tried: no input can be made up for it", []
-        outcomes.append(bench.outcome(graph_jobs.runs, case.source, feeds)[0])
+        outcomes.append(bench.outcome(graph_jobs.runs, case.source, feeds))
         if outcomes[-1].status == "ok":
             return case, "runs it", []
         if not any(finding.code == "run-failed" for finding in outcomes[-1].findings):
@@ -77,7 +78,7 @@ def _at_the_ends(bench: Bench, case: Case) -> list[Finding]:
         if sizes == case.sizes() or sum(map(math.prod, sizes.values())) > _MOST_ITEMS:
             continue
         feeds = replace(case, profiles=[{name: fixed(size) for name, size in sizes.items()}], feeds=None).sample()
-        causes = bench.outcome(graph_jobs.runs, case.source, feeds)[0].findings if feeds else ()
+        causes = bench.outcome(graph_jobs.runs, case.source, feeds).findings if feeds else ()
         if causes and causes[0].code == "run-failed":
             message = f"ONNX Runtime cannot run the model at the {end} shapes of profile {number}"
             advice = "narrow the profile, or export the model with those axes dynamic"

@@ -72,7 +72,8 @@ class Repairer:
             if trial.repeats(fault.first):
                 self._steps.append(Step(remedy.name, "the failure stays", False))
                 continue
-            outcome, proof = self._bench.outcome(repair_jobs.prove, case.source, draft, _samples(case, edited))
+            outcome = self._bench.outcome(repair_jobs.prove, case.source, draft, _samples(case, edited))
+            proof = outcome.value
             if not proof or not proof.differences:
                 changed = any(finding.code == "edit-changed-outputs" for finding in outcome.findings)
                 what = "it changes the outputs" if changed else "the outputs cannot be compared with the original's"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import pickle
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from trtkit.files import PathLike
-from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.isolation import calls
+from trtkit.isolation.outcome import Outcome
+from trtkit.isolation.progress import Progress
 from trtkit.isolation.worker import CAN_FORK, Worker
 from trtkit.releases import flavours
 
@@ -101,20 +102,19 @@ class Bench:
         worker.close()
         self._graph = None if self._graph is worker else self._graph
 
-    def outcome(self, function: Callable[..., Any], *arguments: Any) -> tuple[Outcome, Any]:
-        """Call a function in the graph worker. Its result is None unless the outcome is "ok"."""
-        path, worker = self.folder / "call", self.graph_worker()
-        try:
-            path.write_bytes(pickle.dumps(functools.partial(function, *arguments)))
-        except Exception as problem:  # protobuf cannot serialise 2 GB, and what it raises depends on its version
-            return Outcome("failed", None, (), str(problem), 1, "start", "", "", 0.0), None
-        worker.send("trtkit.isolation.calls:answer", {"path": path})
-        outcome = worker.receive(max(self.silence, _LEAST_GRAPH_SECONDS), lambda stage: self.tick(""))
-        return outcome, pickle.loads(path.read_bytes()) if outcome.status == "ok" else None
+    def outcome(self, function: Callable[..., Any], *arguments: Any) -> Outcome:
+        """Call a function in the graph worker. The outcome's value is None unless its status is "ok"."""
+
+        def run(job: str, request: dict[str, Any]) -> Outcome:
+            worker = self.graph_worker()
+            worker.send(job, request)
+            return worker.receive(max(self.silence, _LEAST_GRAPH_SECONDS), lambda step: self.tick(""))
+
+        return calls.call_with(run, functools.partial(function, *arguments), self.folder)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T | None:
         """The same, for work whose failure only means that there is no result."""
-        return cast("T | None", self.outcome(function, *arguments)[1])
+        return cast("T | None", self.outcome(function, *arguments).value)
 
     def close(self) -> None:
         for worker in self._workers:
@@ -128,7 +128,7 @@ class TensorRTWorker:
     def run(self, job: str, *, fork: bool = False, **arguments: Any) -> Outcome:
         self.worker.send(f"{_JOBS}:{job}", {**self.arguments, **arguments}, fork=fork)
         silence = min(self._bench.silence, _FORK_SECONDS) if fork else self._bench.silence
-        return self.worker.receive(silence, self._bench.tick)
+        return self.worker.receive(silence, lambda step: self._bench.tick(step.stage))
 
 
 @contextlib.contextmanager

@@ -132,7 +132,8 @@ class Tensors:
         types = self._bench.call(value_types, model)
         skipped: list[int] = []
         while types is None and len(skipped) < _MOST_CRASHES:
-            outcome, types = self._bench.outcome(graph_jobs.types_by_node, model, skipped)
+            outcome = self._bench.outcome(graph_jobs.types_by_node, model, skipped)
+            types = outcome.value
             if not outcome.detail.isdecimal():
                 break
             skipped.append(int(outcome.detail))

@@ -20,7 +20,6 @@ from trtkit.findings import Finding, TrtkitError, error
 from trtkit.graph import external_data
 from trtkit.graph.outputs.differences import TOLERANCES, difference, ranked_rows
 from trtkit.graph.traversal import all_nodes
-from trtkit.isolation import backtrace
 from trtkit.isolation.worker import CAN_FORK
 from trtkit.releases.targets import Target, resolve
 
@@ -103,7 +102,7 @@ class TensorRTTester(Tester):
         outcome = self._worker.run("start")
         if outcome.status != "ok":
             self.close()
-            return trial.of_outcome(outcome, self.title, (), self.bench.silence, False)
+            return trial.of_outcome(outcome, self.title, ())
         facts = outcome.value
         self.title, self.flavour, self._version = facts["title"], facts["flavour"], facts["version"]
         self.has_flags, self.gap = facts["has_flags"], facts["obstacle"]
@@ -151,7 +150,7 @@ class TensorRTTester(Tester):
         return parsed if until == "parse" or parsed.repeats(crash) else None
 
     def _attempt(self, case: Case, until: str, feeds: Feeds, *, fork: bool = False) -> Trial:
-        folder, kills = self._folder, backtrace.memory_kills()
+        folder = self._folder
         if until == "run":
             npz.save(folder / "inputs.npz", feeds)
         outcome = self._worker.run(
@@ -164,7 +163,7 @@ class TensorRTTester(Tester):
             until=until,
             folder=folder,
         )
-        result = trial.of_outcome(outcome, self.title, self.names, self.bench.silence, backtrace.memory_kills() > kills)
+        result = trial.of_outcome(outcome, self.title, self.names)
         spoilt = result.stage in ("load", "run") or any("cuda" in item.evidence.lower() for item in result.findings)
         if result.ending == "refusal" and spoilt and not (fork or self._worker.worker.forks):
             self._worker.worker.retire()

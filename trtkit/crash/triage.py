@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from trtkit import files
 from trtkit.crash import command as watching
-from trtkit.crash import live, report
+from trtkit.crash import report
 from trtkit.crash import session as benches
 from trtkit.crash.doctor_job import Surroundings
 from trtkit.crash.result import Triage
@@ -24,7 +24,7 @@ from trtkit.crash.session import Bench, OutOfTime
 from trtkit.engine.options import Options, workspace_bytes
 from trtkit.files import PathLike
 from trtkit.findings import Finding, failure, note
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress, in_notebook, progress_bar
 
 if TYPE_CHECKING:
     from trtkit.engine.profiles import Shapes
@@ -83,7 +83,8 @@ def triage(
     result = Triage(watching.title(words) if words else "")
     limits = (timeout or float("inf"), budget or float("inf"))
 
-    with live.shown(progress) as show, benches.opened(*limits, show) as bench:
+    display = progress_bar() if progress is None and in_notebook() else contextlib.nullcontext(progress)
+    with display as show, benches.opened(*limits, show) as bench:
         if model is None:
             _check_folder(folder, result)
             surroundings, stop = Surroundings(bench, None), _Stop(bench, result)

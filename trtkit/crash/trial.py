@@ -8,13 +8,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from trtkit import logs
-from trtkit.findings import Finding, error
+from trtkit.findings import Finding
 from trtkit.isolation import backtrace
 from trtkit.isolation.outcome import Outcome
 
 Ending = Literal["passed", "crash", "hang", "out-of-memory", "killed", "refusal", "wrong-output"]
 
 _STAGES = {"start": "import", "plugins": "import", "setup": "import", "configure": "build"}
+_ENDINGS: dict[str, Ending] = {
+    "native-crash": "crash",
+    "hang": "hang",
+    "out-of-memory": "out-of-memory",
+    "process-killed": "killed",
+}
 _FUSED = re.compile(r"\{?ForeignNode\[.*?\]\}|\(Unnamed Layer\* \d+\) \[\w+\]|PWN\(.*\)")
 _WORD = re.compile(r"[^\s,:;()\[\]{}'\"`]+")
 _TELLING_WORDS = 40
@@ -75,24 +81,23 @@ def fingerprint(text: str, names: Collection[str] = ()) -> str:
     return " ".join([word for word in words if word.isalpha() and word not in names][:_TELLING_WORDS])
 
 
-def of_outcome(outcome: Outcome, what: str, names: Collection[str], silence: float, starved: bool) -> Trial:
-    """`names` are the model's own words. `starved`: the out-of-memory killer struck during the trial."""
+def of_outcome(outcome: Outcome, what: str, names: Collection[str]) -> Trial:
+    """`names` are those of the model's nodes and tensors."""
     own, python_stack, frames = backtrace.split(outcome.log)
     stage = _STAGES.get(outcome.stage, outcome.stage)
     trial = Trial("passed", stage, outcome.seconds, signal=outcome.signal, log=own)
     if outcome.status == "ok":
         return trial
     what = "the conversion to FP16" if stage == "convert" else what
-    findings = outcome.diagnose(what)
+    ending, findings = classify(replace(outcome, stage=stage), what)
     reached = outcome.detail if stage == "parse" else ""
-    if outcome.status in ("failed", "exited"):
+    if ending == "refusal":
         marks = [
             (item.where if stage == "parse" and "node" in item.where else "")
             + fingerprint(item.evidence or item.message, names)
             for item in findings
         ]
         return replace(trial, ending="refusal", findings=tuple(findings), marks=tuple(marks))
-    ending, finding = death(what, outcome.signal, f" in the {stage} stage", silence, starved)
     library = backtrace.culprit(frames)
     python_stack = python_stack.partition("\n")[2].strip() if ending == "hang" else python_stack
     told = [line for line in own.splitlines() if not line.startswith(("[TRT] [V]", "[TRT] [I]")) and "CUDA" not in line]
@@ -101,7 +106,7 @@ def of_outcome(outcome: Outcome, what: str, names: Collection[str], silence: flo
     return replace(
         trial,
         ending=ending,
-        findings=(replace(finding, where=reached, evidence=evidence), *causes),
+        findings=(replace(findings[0], where=reached, evidence=evidence), *causes),
         marks=(reached,),
         python_stack=python_stack,
         native_stack=tuple(map(str, frames)),
@@ -109,17 +114,8 @@ def of_outcome(outcome: Outcome, what: str, names: Collection[str], silence: flo
     )
 
 
-def death(what: str, signal: str, when: str, silence: float, starved: bool) -> tuple[Ending, Finding]:
-    """Tell a hang, which has no signal, from the out-of-memory killer, from another killer and from a crash."""
-    if not signal:
-        advice = "if it was only slow, raise `timeout`"
-        return "hang", error("hang", f"{what} showed no sign of life for {silence:g} s{when}", help=advice)
-    if signal == "SIGKILL" and starved:
-        advice = "add memory or swap, raise the container's limit, or lower the largest shapes"
-        return "out-of-memory", error(
-            "out-of-memory", f"the system ran out of memory, and killed {what}{when}", help=advice
-        )
-    if signal in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGXCPU"):
-        advice = "the kernel counted no out-of-memory kill: look at job limits, watchdogs and the container's host"
-        return "killed", error("process-killed", f"{what} was killed by {signal}{when}", help=advice)
-    return "crash", error("native-crash", f"{what} crashed with {signal}{when}")
+def classify(outcome: Outcome, what: str) -> tuple[Ending, list[Finding]]:
+    """How a trial that did not pass ended. A crash gets its advice later, when more is known about it."""
+    findings = outcome.diagnose(what)
+    ending = "refusal" if outcome.status in ("failed", "exited") else _ENDINGS[findings[0].code]
+    return ending, [replace(findings[0], help="")] if ending == "crash" else findings

@@ -19,7 +19,7 @@ from trtkit.files import PathLike
 from trtkit.findings import Report
 from trtkit.graph import source as sources
 from trtkit.graph.samples import on_host
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress
 
 
 def deploy(

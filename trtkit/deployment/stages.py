@@ -26,7 +26,7 @@ from trtkit.graph import source as sources
 from trtkit.graph import validation
 from trtkit.graph.samples import usual_shape
 from trtkit.isolation import calls
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress
 from trtkit.linter.lint import lint
 from trtkit.releases import flavours
 from trtkit.releases.targets import resolve

@@ -22,7 +22,7 @@ from trtkit.findings.result import Result
 from trtkit.graph import source as sources
 from trtkit.graph.tensors import TensorSpec
 from trtkit.isolation import process
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress
 from trtkit.releases import flavours
 
 

@@ -16,7 +16,7 @@ import platformdirs
 
 from trtkit.engine import record as records
 from trtkit.findings import failure
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress
 
 
 def folder() -> Path:

@@ -23,7 +23,8 @@ from trtkit.environment.storage import restore
 from trtkit.files import PathLike
 from trtkit.findings import TrtkitError, error
 from trtkit.isolation import process
-from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.isolation.outcome import Outcome
+from trtkit.isolation.progress import Progress
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before
 
@@ -51,7 +52,7 @@ class _Prober:
             findings = problem.report.findings
         except OSError as problem:  # no room for its files, or no working folder
             findings = (error("child-failed", f"a probe could not be started: {problem}"),)
-        return Outcome("failed", None, findings, "", 1, "start", "", "", 0.0)
+        return Outcome("failed", findings=findings)
 
     def _check(self, _: Progress) -> None:
         if self.abandoned.is_set():

@@ -11,7 +11,7 @@ from trtkit.environment.result import Checkup
 from trtkit.environment.snapshot import Snapshot, Trial
 from trtkit.files import PathLike
 from trtkit.findings import failure
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress
 
 
 def doctor(

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import pickle
 import tempfile
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from trtkit.isolation import process
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.outcome import Outcome
+from trtkit.isolation.progress import Progress
 
 T = TypeVar("T")
 
@@ -24,13 +27,19 @@ def call(
 ) -> T:
     """`function` is a `functools.partial` of a module-level function. A crash or a hang is raised, naming `what`."""
     with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:  # only its owner can write in it
-        path = Path(folder) / "call"
+        run = functools.partial(process.run, timeout=timeout, progress=progress, environment=environment)
+        return cast(T, call_with(run, function, Path(folder)).require(what))
+
+
+def call_with(run: Callable[[str, dict[str, Any]], Outcome], function: Callable[[], Any], folder: Path) -> Outcome:
+    """Pickle `function` into `folder`, and have `run` call it as a job. The outcome's value is what it returned."""
+    path = folder / "call"
+    try:
         path.write_bytes(pickle.dumps(function))
-        outcome = process.run(
-            f"{__name__}:answer", {"path": path}, timeout=timeout, progress=progress, environment=environment
-        )
-        outcome.require(what)
-        return cast(T, pickle.loads(path.read_bytes()))
+    except Exception as problem:  # protobuf cannot serialise 2 GB, and what it raises depends on its version
+        return Outcome("failed", exception=str(problem))
+    outcome = run(f"{__name__}:answer", {"path": path})
+    return replace(outcome, value=pickle.loads(path.read_bytes())) if outcome.status == "ok" else outcome
 
 
 def answer(path: str) -> None:

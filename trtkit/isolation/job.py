@@ -11,6 +11,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -50,16 +51,28 @@ def _send(event: dict[str, Any]) -> None:
             _events.write(json.dumps(event).encode() + b"\n")
 
 
+def confinement() -> Callable[[], None] | None:
+    """A function for a child to call, so that it leaves no core file and dies with its parent. None on Windows."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None  # a fork must not load libraries
+
+    def confine() -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if prctl:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    return confine
+
+
 def _prepare_for_crashes(parent: int) -> None:
     faulthandler.enable()
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog boxes for crashes or missing DLLs
-        return
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    elif confine := confinement():
+        confine()
         try:
             os.kill(parent, 0)
         except ProcessLookupError:  # it died before the request above took effect

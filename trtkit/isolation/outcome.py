@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from trtkit.findings import Finding, TrtkitError, error
+from trtkit.isolation import backtrace
 
 Status = Literal["ok", "failed", "crashed", "exited", "timeout"]
 
+COMMAND = "command"  # the stage of a program that is not a job of trtkit's, and so announces none
 _WINDOWS_STATUSES = {
     0xC0000005: "access violation",
     0xC000001D: "illegal instruction",
@@ -19,32 +21,27 @@ _WINDOWS_STATUSES = {
     0xC0000374: "heap corruption",
     0xC0000409: "fast fail",
 }
-_KILLS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
-
-
-@dataclass(frozen=True)
-class Progress:
-    """Given to a `progress` callback at each new stage, and about once a second in between."""
-
-    stage: str
-    detail: str
-    fraction: float | None
-    seconds: float
+_KILLS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGXCPU")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`ok`: the job returned `value`. `failed`: it raised. `crashed`: a signal. `exited`: it ended with no answer."""
+    """`ok`: the job returned `value`. `failed`: it raised. `crashed`: a signal. `exited`: it ended with no answer.
+
+    `silence` is set if the timeout was for lack of output, and `out_of_memory` if the kernel's OOM killer struck.
+    """
 
     status: Status
-    value: Any
-    findings: tuple[Finding, ...]
-    exception: str
-    returncode: int
-    stage: str
-    detail: str
-    log: str
-    seconds: float
+    value: Any = None
+    findings: tuple[Finding, ...] = ()
+    exception: str = ""
+    returncode: int = 1
+    stage: str = "start"
+    detail: str = ""
+    log: str = ""
+    seconds: float = 0.0
+    silence: float = 0.0
+    out_of_memory: bool = False
 
     @property
     def signal(self) -> str:
@@ -65,25 +62,33 @@ class Outcome:
         return self.value
 
     def diagnose(self, what: str) -> list[Finding]:
+        """The job's own findings, or else one that says how `what` ended."""
         if self.status == "ok" or self.findings:
             return list(self.findings)
-        during = f"during the {self.stage} stage"
-        own_log = self.log.split("Fatal Python error")[0].split("Windows fatal exception")[0]
-        evidence = "\n".join(own_log.strip().splitlines()[-6:])
-        if self.status == "timeout":
-            code, message = "timeout", f"{what} was stopped after {self.seconds:.1f} s, {during}"
-            advice = "allow more time with `timeout`; a large first build can take many minutes"
-        elif self.signal in _KILLS:
-            code, message = "process-killed", f"{what} was killed by {self.signal} {during}"
-            advice = (
-                "if nobody killed it, the system likely ran out of memory: look at `dmesg` or the container's limit"
-            )
-        elif self.status == "crashed":
-            code, message = "native-crash", f"{what} crashed with {self.signal} {during}"
-            advice = "check the place named above for impossible attributes or inputs, or try another version"
-        elif self.status == "exited":
-            code, message = "child-failed", f"{what} ended with status {self.returncode} and no result, {during}"
-            advice = ""
-        else:
-            code, message, advice = "child-failed", f"{what} failed {during}: {self.exception}", ""
+        code, ending, advice = self._classify()
+        during = "" if self.stage == COMMAND else f" during the {self.stage} stage"
+        message = f"{what} {ending}{during}" + (f": {self.exception}" if self.exception else "")
+        evidence = "\n".join(backtrace.split(self.log)[0].strip().splitlines()[-6:])
         return [error(code, message, where=self.detail, evidence=evidence, help=advice)]
+
+    def _classify(self) -> tuple[str, str, str]:
+        """A finding code, what happened, and what to do."""
+        if self.status == "timeout" and self.silence:
+            return "hang", f"produced no output for {self.silence:g} s", "if it was only slow, raise `timeout`"
+        if self.status == "timeout":
+            advice = "allow more time with `timeout`; a large first build can take many minutes"
+            return "timeout", f"was stopped after {self.seconds:.1f} s", advice
+        if self.signal == "SIGKILL" and self.out_of_memory:
+            advice = "add memory or swap, raise the container's limit, or lower the largest shapes"
+            return "out-of-memory", "was killed because the system ran out of memory", advice
+        if self.signal in _KILLS:
+            advice = "look at job limits and watchdogs, and at `dmesg` on the host for an out-of-memory kill"
+            return "process-killed", f"was killed by {self.signal}", advice
+        if self.status == "crashed":
+            advice = "check the place named above for impossible attributes or inputs, or try another version"
+            return "native-crash", f"crashed with {self.signal}", advice
+        if self.status == "exited" and self.stage == COMMAND:
+            return "command-failed", f"ended with status {self.returncode}", ""
+        if self.status == "exited":
+            return "child-failed", f"ended with status {self.returncode} and no result", ""
+        return "child-failed", "failed", ""

@@ -19,7 +19,8 @@ from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
 from trtkit.graph import initializers, traversal, validation
 from trtkit.graph import source as sources
 from trtkit.isolation import process
-from trtkit.isolation.outcome import Outcome, Progress
+from trtkit.isolation.outcome import Outcome
+from trtkit.isolation.progress import Progress
 from trtkit.linter import merge, shape_guesses
 from trtkit.linter.merge import Verdict
 from trtkit.releases import targets

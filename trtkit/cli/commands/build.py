@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 
 import trtkit
-from trtkit.cli import options, progress
+from trtkit.cli import options
 from trtkit.findings.result import Result
+from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    with progress.shown() as show:
+    with progress_bar() as show:
         return trtkit.build(
             arguments.model,
             arguments.output,

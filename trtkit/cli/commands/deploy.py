@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 
 import trtkit
-from trtkit.cli import options, progress
+from trtkit.cli import options
 from trtkit.findings.result import Result
+from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> Result:
         if feeds is None and arguments.images is None and not arguments.shapes:
             digits, labels = examples.mnist_digits()
             feeds = list(digits.reshape(-1, 50, *digits.shape[1:]))
-    with progress.shown() as show:
+    with progress_bar() as show:
         return trtkit.deploy(
             model,
             arguments.output,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from trtkit.cli import progress
 from trtkit.findings import Report
+from trtkit.isolation.progress import progress_bar
 
 _VERSIONS = ("driver", "cuda", "cudnn", "tensorrt", "python")
 
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Report:
     from trtkit.environment.doctor import doctor
 
-    with progress.shown() as show:
+    with progress_bar() as show:
         return doctor(
             trial=not arguments.no_trial,
             interpreter=arguments.interpreter,

@@ -6,9 +6,10 @@ import argparse
 from pathlib import Path
 
 import trtkit
-from trtkit.cli import options, progress
+from trtkit.cli import options
 from trtkit.engine.options import PRECISIONS
 from trtkit.findings.result import Result
+from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> Result:
         from trtkit.graph.samples import read_arrays
 
         feeds = read_arrays(arguments.input)
-    with progress.shown() as show:
+    with progress_bar() as show:
         return trtkit.triage(
             model,
             arguments.output or (f"{Path(model).stem}-triage" if model else None),

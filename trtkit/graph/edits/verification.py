@@ -15,7 +15,7 @@ from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.source import Source
 from trtkit.isolation import calls
 from trtkit.isolation.job import stage
-from trtkit.isolation.outcome import Progress
+from trtkit.isolation.progress import Progress
 
 _MOST_SAMPLES = 4
 

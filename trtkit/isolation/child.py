@@ -1,0 +1,208 @@
+"""A child process, and the one loop that waits for it: for a single job, a worker, or somebody else's program."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from trtkit.findings import Finding
+from trtkit.isolation import backtrace, job
+from trtkit.isolation.outcome import COMMAND, Outcome, Status
+from trtkit.isolation.progress import Callback, Progress
+
+_LOG_LIMIT = 1 << 20
+_LINE_LIMIT = 400
+_POLL_SECONDS = 0.005
+_DYING_SECONDS = 5.0
+_STACK_SECONDS = 0.3
+_STARTING_SECONDS = 120.0  # imports print nothing, however short a silence the caller allows
+_STARTING_STAGES = ("start", "import", "setup")
+_FROM_A_SHELL = (*backtrace.FAULTS, "SIGKILL")
+
+
+class Child:
+    """A process in a session of its own. Its output goes to `log` in `folder`, and a job's events to `events.jsonl`.
+
+    An `external` program writes no events, so only its exit status says how it ended.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        *,
+        stdin: int = subprocess.DEVNULL,
+        external: bool = False,
+    ) -> None:
+        self.log, self._events, self._external = folder / "log", folder / "events.jsonl", external
+        self._log_offset = self._events_offset = 0
+        self._state: dict[str, Any] = {}  # the events of the current job, merged
+        self._stopped = False
+        self._events.touch()
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                command,
+                stdin=stdin,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
+                start_new_session=True,
+                preexec_fn=job.confinement() if external else None,
+            )
+
+    def wait(
+        self,
+        *,
+        timeout: float | None = None,
+        silence: float = math.inf,
+        progress: Callback | None = None,
+        interval: float = 1.0,
+    ) -> Outcome:
+        """Wait until the process or a worker's job ends, `timeout` passes, or nothing is written for `silence` seconds.
+
+        `progress` is called at each new stage and every `interval` seconds, and may raise to abandon the wait.
+        """
+        self._state = {"stage": COMMAND if self._external else "start", "detail": "", "fraction": None}
+        state = self._state
+        started, kills = time.monotonic(), backtrace.memory_kills()
+        ending = self._poll(math.inf if timeout is None else timeout, silence, progress or _ignore, interval)
+        fatal = self._fatal_signal()
+        if ending == "hang" and not fatal and not self._external:
+            self._dump_stacks()
+        if "returncode" not in state:  # a worker that reported one is alive, and waits for its next job
+            self.stop()
+            state["returncode"] = self.process.returncode
+        returncode = self._unwrapped(state["returncode"])
+        status = self._status(returncode, timed_out=ending != "end" and not fatal)
+        log, self._log_offset = self._tail(self._log_offset), self.log.stat().st_size
+        return Outcome(
+            status=status,
+            value=state.get("value"),
+            findings=tuple(map(Finding.from_dict, state.get("findings", ()))),
+            exception=state.get("exception", ""),
+            returncode=-fatal if fatal and status == "crashed" else returncode,
+            stage=state["stage"],
+            detail=state["detail"],
+            log=log,
+            seconds=time.monotonic() - started,
+            silence=silence if ending == "hang" else 0,
+            out_of_memory=status == "crashed" and backtrace.memory_kills() > kills,
+        )
+
+    def _poll(self, timeout: float, silence: float, progress: Callback, interval: float) -> str:
+        """Returns why the wait is over: "end", "timeout" or "hang"."""
+        state, written, checked = self._state, (0, 0), (0, 0)
+        started = last_output = last_report = time.monotonic()
+        while True:
+            ended, now = self.process.poll() is not None, time.monotonic()
+            self._read_events(progress, now - started)
+            if ended or "returncode" in state:
+                return "end"
+            if now - last_report >= interval:
+                last_report, detail = now, self._last_line() if self._external else state["detail"]
+                progress(Progress(state["stage"], detail, state["fraction"], now - started))
+            if (sizes := (self._events_offset, self.log.stat().st_size)) != written:
+                written, last_output = sizes, now
+            quiet = now - last_output
+            if quiet > _DYING_SECONDS and checked != written:
+                checked = written
+                if self._fatal_signal():  # a crash can leave a lock held that its own report then waits for
+                    return "end"
+            if now - started > timeout:
+                return "timeout"
+            if quiet > silence and (quiet > _STARTING_SECONDS or state["stage"] not in _STARTING_STAGES):
+                return "hang"
+            time.sleep(_POLL_SECONDS)
+
+    def stop(self) -> None:
+        """End the process and its descendants."""
+        process = self.process
+        if self._stopped:
+            return
+        if sys.platform == "win32":
+            if process.poll() is None:
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
+            process.kill()
+            process.wait()
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            if process.returncode is None:
+                # Ctrl-C inside `Popen.poll` can leave its lock held, and `wait` would then never return.
+                try:
+                    process.returncode = os.waitstatus_to_exitcode(os.waitpid(process.pid, 0)[1])
+                except ChildProcessError:
+                    process.returncode = -signal.SIGKILL
+        self._stopped = True
+        if process.stdin:
+            with contextlib.suppress(OSError):
+                process.stdin.close()
+
+    def __enter__(self) -> Child:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def _read_events(self, progress: Callback, seconds: float) -> None:
+        """Merge the new events into the state, and report each stage that begins."""
+        with self._events.open("rb") as file:
+            file.seek(self._events_offset)
+            lines = file.read().split(b"\n")[:-1]
+        state = self._state
+        for line in lines:
+            self._events_offset += len(line) + 1
+            previous = state["stage"]
+            state.update(json.loads(line))
+            if state["stage"] != previous:
+                progress(Progress(state["stage"], state["detail"], state["fraction"], seconds))
+
+    def _status(self, returncode: int, *, timed_out: bool) -> Status:
+        if "value" in self._state:
+            return "ok"
+        if "findings" in self._state or "exception" in self._state:
+            return "failed"
+        if timed_out:
+            return "timeout"
+        if returncode < 0 or returncode >= 0xC0000000:
+            return "crashed"
+        return "ok" if self._external and returncode == 0 else "exited"
+
+    def _unwrapped(self, returncode: int) -> int:
+        """A shell, or `docker run`, passes on its child's death by a signal as 128 plus that signal."""
+        if not self._external or sys.platform == "win32":
+            return returncode
+        return 128 - returncode if returncode - 128 in (getattr(signal, name) for name in _FROM_A_SHELL) else returncode
+
+    def _fatal_signal(self) -> int:
+        """The first fault that a job reported. An external program's log may hold those of its own children."""
+        return 0 if self._external else backtrace.fatal_signal(self._tail(self._log_offset))
+
+    def _dump_stacks(self) -> None:
+        """Make a hung job print where it is."""
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGABRT)
+                time.sleep(_STACK_SECONDS)
+
+    def _last_line(self) -> str:
+        return self._tail(self.log.stat().st_size - _LINE_LIMIT).strip().rpartition("\n")[2]
+
+    def _tail(self, offset: int) -> str:
+        with self.log.open("rb") as file:
+            file.seek(max(offset, self.log.stat().st_size - _LOG_LIMIT, 0))
+            return file.read().decode(errors="replace")
+
+
+def _ignore(step: Progress) -> None:
+    pass
