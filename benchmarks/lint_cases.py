@@ -17,8 +17,9 @@ from pathlib import Path
 
 from trtkit.findings import Finding, Report, TrtkitError
 from trtkit.graph import source as sources
+from trtkit.graph.samples import guess_shapes
 from trtkit.isolation import process
-from trtkit.linter import builder_check, lint, merge, shape_guesses, table_check
+from trtkit.linter import builder_check, lint, merge, table_check
 from trtkit.releases import targets
 
 
@@ -71,7 +72,7 @@ def work(paths: list[str], target: str, judge: str, results: str) -> None:
             findings, predicted = lint.structural(source), table_check.judge(source.proto, aim)
             if judge != "tables" and Report(findings).ok:
                 answer = builder_check.job(
-                    path, aim.flavour, judge == "builder", {}, {}, shape_guesses.guesses(source), []
+                    path, aim.flavour, source.precision, judge == "builder", {}, {}, guess_shapes(source), []
                 )
                 predicted = merge.merge(predicted, merge.Verdict.from_dict(answer), aim.title)
             findings += predicted

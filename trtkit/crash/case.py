@@ -13,10 +13,10 @@ import onnx.parser
 from trtkit.engine import profiles
 from trtkit.engine.options import Options
 from trtkit.engine.profiles import Profile, ShapeRange, Shapes
-from trtkit.findings import Report, failure
+from trtkit.findings import Report, TrtkitError, failure
 from trtkit.graph import source as sources
 from trtkit.graph import validation
-from trtkit.graph.samples import checked_feeds
+from trtkit.graph.samples import checked_feeds, random_feeds
 from trtkit.graph.shape_inference import extents
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape
@@ -61,35 +61,26 @@ class Case:
     def dynamic_inputs(self) -> list[str]:
         return [value.name for value in inputs(self.model) if -1 in (extents(value.type) or ())]
 
-    def sample(self) -> Feeds | None:
-        """Input to run it on; None if its types or sizes allow none. Integers are 0 or 1, which suit any index."""
+    def sample(self, *, signed: bool = False) -> Feeds | None:
+        """Input to run it on; None if its types or sizes allow none."""
         if self.feeds is not None:
             return self.feeds
-        generator, sizes, feeds = np.random.default_rng(0), self.sizes(), {}
-        for value in inputs(self.model):
-            shape, kind = sizes.get(value.name, extents(value.type)), value.type.tensor_type.elem_type
-            if shape is None or min(shape, default=0) < 0 or math.prod(shape) > _MOST_ITEMS:
+        try:
+            specs, sizes = self.source.inputs, self.sizes()
+        except TrtkitError:
+            return None
+        for name, spec in specs.items():
+            shape = sizes.get(name, spec.shape)
+            if shape is None or -1 in shape or math.prod(shape) > _MOST_ITEMS or spec.dtype == object:
                 return None
-            if kind == onnx.TensorProto.STRING or kind not in onnx.helper.get_all_tensor_dtypes():
-                return None
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(kind)
-            if self.values and value.name in self.values[0]:
-                made = np.resize(self.values[0][value.name].opt, shape)
-            else:
-                made = generator.random(shape, np.float32) if "float" in dtype.name else generator.integers(0, 2, shape)
-            feeds[value.name] = np.asarray(made).astype(dtype)
-        return feeds
+        return random_feeds(specs, {}, sizes, values=profiles.opt_shapes(self.values), signed=signed)
 
 
 def given(model: sources.Model, options: Options, shapes: Shapes, shape_values: Shapes, feeds: Any) -> Case:
     """The user's case, checked as `build` checks it, except that dynamic inputs may lack shapes."""
     source = sources.read(model)
     Report(validation.extent(source.proto)).require()
-    if options.precision == "int8" != source.precision:
-        advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'
-        raise failure("int8-calibration", f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales", help=advice)
-    if source.precision != "fp32":
-        options = replace(options, precision=source.precision)
+    options = options.for_model(source)
     ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
     if ranges or values:
         Report(item for item in profiles.check(source, ranges, values) if item.code != "profile-missing").require()

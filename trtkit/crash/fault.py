@@ -40,7 +40,7 @@ class Fault:
         bench = self._tester.bench
         bench.announce("reduce", f"{len(self.kept)} nodes")
         cutter = Cutter(bench, self.case, real_values=self.first.stage == "run")
-        wiring, size = cutter.wiring, len(cutter.everything) + 1
+        topology, size = cutter.topology, len(cutter.everything) + 1
 
         def fails(nodes: Nodes) -> bool:
             nonlocal size
@@ -51,7 +51,7 @@ class Fault:
             return trial is not None
 
         def neighbours(index: int) -> list[int]:
-            return [] if index == LOOSE_ENDS else wiring.parents(index) + wiring.children(index)
+            return [] if index == LOOSE_ENDS else topology.parents(index) + topology.children(index)
 
         best = Reducer(cutter.everything, fails, neighbours, cutter.closure).run(self._suspects())
         if self.minimal is self.case:  # every node is needed, but the metadata and the documentation may not be

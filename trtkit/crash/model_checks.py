@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import replace
+from typing import Any
 
 from trtkit.crash import graph_jobs
 from trtkit.crash.case import Case, fixed
@@ -13,8 +14,8 @@ from trtkit.crash.session import Bench
 from trtkit.engine import profiles
 from trtkit.findings import Finding, note, warning
 from trtkit.graph import validation
+from trtkit.graph.samples import guess_shapes
 from trtkit.isolation.outcome import Outcome
-from trtkit.linter import shape_guesses
 
 _MOST_ITEMS = 1 << 24
 
@@ -48,7 +49,7 @@ def _guessed(case: Case) -> list[Case]:
     if not missing:
         return [case]
     feeds = case.feeds
-    guesses = [{name: [feeds[name].shape] * 3 for name in missing}] if feeds else shape_guesses.guesses(case.source)
+    guesses: list[Any] = [{name: feeds[name].shape for name in missing}] if feeds else guess_shapes(case.source)
     ranges = [profiles.parse([guess])[0] for guess in guesses]
     return [replace(case, profiles=[{**guess, **given} for given in case.profiles or [{}]]) for guess in ranges]
 

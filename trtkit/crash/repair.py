@@ -6,13 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from trtkit.crash import repair_jobs
 from trtkit.crash.case import Case, Feeds, fixed
 from trtkit.crash.fault import Fault
 from trtkit.crash.result import Step
-from trtkit.crash.tensors import Wiring
 from trtkit.crash.testers import Tester
 from trtkit.crash.trial import Trial
 from trtkit.findings import Report
@@ -20,6 +17,7 @@ from trtkit.graph.edits import constants, opsets, precision
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.edits.result import Edit
 from trtkit.graph.rewrites import operators
+from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import nested, opset
 
 _MOST_FAULTS = 8
@@ -101,7 +99,7 @@ def _remedies(case: Case, fault: Fault, simplify: bool) -> Iterator[_Remedy]:
     """The smallest changes first."""
     kinds = {node.op_type for node in nested(fault.nodes)}
     kinds.update(node.op_type for function in fault.minimal.model.functions for node in nested(function.node))
-    needed = Wiring(case.model).ancestors(value.name for value in case.model.graph.output)
+    needed = Topology(case.model.graph.node).ancestors(value.name for value in case.model.graph.output)
     if not needed.issuperset(fault.kept):
         yield _Remedy("remove unused nodes", repair_jobs.drop_unused_nodes)
     if (case.options.precision, case.source.precision) == ("fp16", "fp32") and (feeds := case.sample()):
@@ -131,6 +129,5 @@ def _samples(case: Case, edited: Case) -> list[Feeds] | None:
     if not case.profiles and not case.values:
         return None
     largest = {name: fixed(size) for name, size in case.sizes("max" if edited.profiles else "opt").items()}
-    usual, large = case.sample(), replace(case, profiles=[largest]).sample() or {}
-    signed = {name: np.asarray(array * 4 - 2) if array.dtype.kind == "f" else array for name, array in large.items()}
-    return [feeds for feeds in (usual, signed) if feeds]
+    samples = case.sample(), replace(case, profiles=[largest]).sample(signed=True)
+    return [feeds for feeds in samples if feeds]

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 _JOBS = "trtkit.crash.tensorrt_jobs"
 _GRAPH_MODULES = ("trtkit.crash.graph_jobs", "trtkit.crash.repair_jobs")  # not ONNX Runtime, which starts a thread
+_BUILDER_MODULES = ("trtkit.engine.parser_errors",)  # or each fork whose model is refused would import it
 _TELL_SECONDS = 0.25
 _FORK_SECONDS = 20.0  # a fork of a process that has started CUDA may wait for a thread that it does not have
 _LEAST_GRAPH_SECONDS = 30.0  # a short `timeout` is meant for what is being tested
@@ -88,7 +89,9 @@ class Bench:
             and python is None
             and flavours.installed([flavour] if flavour else flavours.BUILDERS)[:1] == ["rtx"]
         ):
-            worker = self.worker(fork=True, preload=[_JOBS, flavours.MODULES["rtx"], *_GRAPH_MODULES])
+            worker = self.worker(
+                fork=True, preload=[_JOBS, *_BUILDER_MODULES, flavours.MODULES["rtx"], *_GRAPH_MODULES]
+            )
             self._graph = self._graph or worker
             return TensorRTWorker(self, worker, arguments)
         return TensorRTWorker(self, self.worker(python=python, warm_up=(f"{_JOBS}:start", arguments)), arguments)

@@ -11,11 +11,12 @@ from onnx import helper, numpy_helper
 
 from trtkit.crash.case import Case, fixed, inputs
 from trtkit.crash.session import Bench
-from trtkit.crash.tensors import Tensors, Wiring, shell
+from trtkit.crash.tensors import Tensors, shell
 from trtkit.engine.profiles import Profile, ShapeRange
 from trtkit.graph import locations
 from trtkit.graph.shape_inference import constants, extents
 from trtkit.graph.source import Source
+from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import nested
 
 LOOSE_ENDS = -1
@@ -33,23 +34,23 @@ class Cutter:
         self._bench, self._real_values = bench, real_values
         self._case = case = case.with_model(case.source.copy()) if case.source.files[1:] else case
         graph = case.model.graph
-        self.wiring = wiring = Wiring(case.model)
+        self.topology = topology = Topology(case.model.graph.node)
         self._inputs = {value.name: value for value in inputs(case.model)}
         self._stored = {tensor.name: tensor for tensor in graph.initializer}
         self._constants = constants(onnx.GraphProto(node=[node for node in graph.node if node.output]))
         self._outputs = {value.name: value for value in graph.output}
-        self._varying = wiring.computed_from(self._inputs, through_shapes=False)
-        self._resized = wiring.computed_from(case.dynamic_inputs(), through_shapes=True)
-        self._unread = [name for name in (*self._inputs, *self._stored) if name not in wiring.readers]
-        self._unmade = [name for name in self._outputs if name not in wiring.makers]
+        self._varying = topology.computed_from(self._inputs, through_shapes=False)
+        self._resized = topology.computed_from(case.dynamic_inputs(), through_shapes=True)
+        self._unread = [name for name in (*self._inputs, *self._stored) if name not in topology.consumers]
+        self._unmade = [name for name in self._outputs if name not in topology.producers]
         self.everything = [LOOSE_ENDS] * bool(self._unread or self._unmade) + list(range(len(graph.node)))
 
     @functools.cached_property
     def _usual(self) -> Tensors:
         feeds = self._case.feeds
         sizes = {name: feeds[name].shape for name in self._case.dynamic_inputs()} if feeds else self._case.sizes()
-        tensors = Tensors(self._bench, self._case, self.wiring, sizes)
-        tensors.fold([name for name in self.wiring.makers if self._is_fixed(name) and name not in self._constants])
+        tensors = Tensors(self._bench, self._case, self.topology, sizes)
+        tensors.fold([name for name in self.topology.producers if self._is_fixed(name) and name not in self._constants])
         return tensors
 
     @functools.cached_property
@@ -57,7 +58,7 @@ class Cutter:
         """For each profile, the tensors at its min, opt and max."""
         case = self._case
         return [
-            [Tensors(self._bench, case, self.wiring, case.sizes(end, number)) for end in ShapeRange._fields]
+            [Tensors(self._bench, case, self.topology, case.sizes(end, number)) for end in ShapeRange._fields]
             for number in range(len(case.profiles))
         ]
 
@@ -69,20 +70,22 @@ class Cutter:
             for name, size in self._case.sizes().items()
         }
         sizes = {name: tuple(size * (2 if own < 0 else 1) for size, own in pairs) for name, pairs in shapes.items()}
-        return Tensors(self._bench, self._case, self.wiring, sizes)
+        return Tensors(self._bench, self._case, self.topology, sizes)
 
     def closure(self, chosen: Collection[int]) -> frozenset[int]:
         """These nodes, and those that they cannot be parted from."""
         kept = set(chosen)
         while True:
-            border = [name for name in self._border(kept) if name in self.wiring.makers and name not in self._constants]
+            border = [
+                name for name in self._border(kept) if name in self.topology.producers and name not in self._constants
+            ]
             valued = [name for name in border if self._real_values or self._is_fixed(name)]
             if border:
                 self._usual.learn(border, valued)
             if moving := [name for name in border if name in self._resized]:
                 for tensors in (self._doubled, *(end for ends in self._ends for end in ends)):
                     tensors.learn(moving, ())
-            stuck = {self.wiring.makers[name] for name in border if not self._can_cut(name)}
+            stuck = {self.topology.producers[name] for name in border if not self._can_cut(name)}
             if not stuck:
                 return frozenset(kept)
             kept |= stuck
@@ -91,7 +94,7 @@ class Cutter:
         """`kept` is a closure."""
         case, model = self._case, shell(self._case.model)
         graph, order = model.graph, sorted(index for index in kept if index != LOOSE_ENDS)
-        graph.node.extend(self.wiring.nodes[index] for index in order)
+        graph.node.extend(self.topology.nodes[index] for index in order)
         for node in nested(graph.node):
             node.ClearField("doc_string")
             node.ClearField("metadata_props")
@@ -121,9 +124,9 @@ class Cutter:
     def _border(self, kept: Collection[int]) -> list[str]:
         """The tensors that these nodes need from outside."""
         order = sorted(index for index in kept if index != LOOSE_ENDS)
-        names = [name for index in order for name in self.wiring.reads[index]]
+        names = [name for index in order for name in self.topology.reads[index]]
         names += [*self._unread, *self._unmade] if LOOSE_ENDS in kept else []
-        made = {name for index in order for name in self.wiring.nodes[index].output}
+        made = {name for index in order for name in self.topology.nodes[index].output}
         return [name for name in dict.fromkeys(names) if name not in made]
 
     def _is_fixed(self, name: str) -> bool:
@@ -153,7 +156,7 @@ class Cutter:
             graph.input.append(self._inputs[name])
             for profile, given in zip(profiles, self._case.profiles, strict=True):
                 profile.update({name: given[name]} if name in given else {})
-        elif name not in self.wiring.makers:
+        elif name not in self.topology.producers:
             pass  # nothing made it in the whole model either
         elif name not in self._varying and name in self._usual.values:
             graph.initializer.append(numpy_helper.from_array(self._usual.values[name], name))
@@ -174,13 +177,13 @@ class Cutter:
 
     def _results(self, order: list[int]) -> list[str]:
         """What the whole model used of these nodes, and they do not use up themselves. A dead node's result counts."""
-        inside = {name for index in order for name in self.wiring.reads[index]}
+        inside = {name for index in order for name in self.topology.reads[index]}
         names: list[str] = []
         for index in order:
-            made = [name for name in self.wiring.nodes[index].output if name]
-            used = [name for name in made if name in self._outputs or name in self.wiring.readers] or made[:1]
+            made = [name for name in self.topology.nodes[index].output if name]
+            used = [name for name in made if name in self._outputs or name in self.topology.consumers] or made[:1]
             names += [name for name in used if name in self._outputs or name not in inside]
-        last = [name for index in order for name in self.wiring.nodes[index].output if name][-1:]  # as in a cycle
+        last = [name for index in order for name in self.topology.nodes[index].output if name][-1:]  # as in a cycle
         return list(dict.fromkeys(names or last))
 
     def _output(self, name: str) -> onnx.ValueInfoProto:
@@ -192,7 +195,7 @@ class Cutter:
             sizes = shape and [None if size < 0 or name in self._resized else size for size in shape]
             return helper.make_tensor_value_info(name, kind.tensor_type.elem_type, sizes)
         # TensorRT needs some type, and most operators keep that of their first input.
-        first = self._usual.types.get(next(iter(self.wiring.reads[self.wiring.makers[name]]), ""))
+        first = self._usual.types.get(next(iter(self.topology.reads[self.topology.producers[name]]), ""))
         return helper.make_tensor_value_info(
             name, (first and first.tensor_type.elem_type) or onnx.TensorProto.FLOAT, None
         )

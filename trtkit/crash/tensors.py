@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -14,48 +14,10 @@ from trtkit.crash.case import Case, Feeds, fixed, inputs, pinned
 from trtkit.crash.session import Bench
 from trtkit.graph.shape_inference import static_shape, value_types
 from trtkit.graph.tensors import Shape
-from trtkit.graph.traversal import reads
+from trtkit.graph.topology import Topology
 
 _MOST_CRASHES = 8
 _LARGE = 1024  # bytes: shape inference reads no constant that is larger
-
-
-class Wiring:
-    """Which node makes and reads what. Nothing is assumed: the graph may be unsorted, cyclic or have loose ends."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.nodes = list(model.graph.node)
-        self.reads = [list(dict.fromkeys(reads(node))) for node in self.nodes]
-        self.makers = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
-        self.readers: dict[str, list[int]] = {}
-        for index, names in enumerate(self.reads):
-            for name in names:
-                self.readers.setdefault(name, []).append(index)
-
-    def parents(self, index: int) -> list[int]:
-        return [self.makers[name] for name in self.reads[index] if name in self.makers]
-
-    def children(self, index: int) -> list[int]:
-        return [reader for name in self.nodes[index].output for reader in self.readers.get(name, ())]
-
-    def ancestors(self, names: Iterable[str]) -> set[int]:
-        found: set[int] = set()
-        pending = [self.makers[name] for name in names if name in self.makers]
-        while pending:
-            if (index := pending.pop()) not in found:
-                found.add(index)
-                pending += self.parents(index)
-        return found
-
-    def computed_from(self, names: Iterable[str], *, through_shapes: bool) -> set[str]:
-        """The tensors that depend on these. Without `through_shapes`, on their values and not only on their sizes."""
-        found, pending = set(), list(names)
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                for node in (self.nodes[index] for index in self.readers.get(name, ())):
-                    pending += node.output if through_shapes or node.op_type not in ("Shape", "Size") else ()
-        return found - {""}
 
 
 class Tensors:
@@ -64,8 +26,8 @@ class Tensors:
     ONNX Runtime gets only the nodes that lead to the tensors in question, so a fault further on does not stop it.
     """
 
-    def __init__(self, bench: Bench, case: Case, wiring: Wiring, sizes: dict[str, Shape]) -> None:
-        self._bench, self._wiring, self._model = bench, wiring, case.model
+    def __init__(self, bench: Bench, case: Case, topology: Topology, sizes: dict[str, Shape]) -> None:
+        self._bench, self._topology, self._model = bench, topology, case.model
         fits = case.feeds is not None and all(case.feeds[name].shape == size for name, size in sizes.items())
         profiles = [{name: fixed(size) for name, size in sizes.items()}]
         self._case = replace(case, profiles=profiles, feeds=case.feeds if fits else None)
@@ -85,7 +47,7 @@ class Tensors:
         wanted -= self._hopeless
         if wanted and not self._observe(wanted, values):
             # One ancestor that cannot run spoils the lot, so the first few get a chance of their own.
-            alone = sorted(wanted, key=lambda name: self._wiring.makers[name])[:3] if len(wanted) > 1 else []
+            alone = sorted(wanted, key=lambda name: self._topology.producers[name])[:3] if len(wanted) > 1 else []
             self._hopeless |= wanted - {name for name in alone if self._observe({name}, values)}
 
     def fold(self, names: Collection[str]) -> None:
@@ -95,13 +57,15 @@ class Tensors:
         self.types |= {name: _type(value.dtype, value.shape) for name, value in values.items()}
 
     def _observe(self, names: set[str], whole: Collection[str]) -> bool:
-        chosen = sorted(self._wiring.ancestors(names))
-        made = {name for index in chosen for name in self._wiring.nodes[index].output if name in self._wiring.readers}
+        chosen = sorted(self._topology.ancestors(names))
+        made = {
+            name for index in chosen for name in self._topology.nodes[index].output if name in self._topology.consumers
+        }
         names = names | {name for name in made if self.shape(name) is None or len(self.shape(name) or ()) < 2}
-        used = {name for index in chosen for name in self._wiring.reads[index]}
+        used = {name for index in chosen for name in self._topology.reads[index]}
         part = shell(self._model)
         part.functions.extend(self._model.functions)
-        part.graph.node.extend(self._wiring.nodes[index] for index in chosen)
+        part.graph.node.extend(self._topology.nodes[index] for index in chosen)
         part.graph.initializer.extend(tensor for name, tensor in self._stored.items() if name in used)
         part.graph.input.extend(value for value in inputs(self._model) if value.name in used)
         part.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(names))

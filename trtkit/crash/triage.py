@@ -21,7 +21,7 @@ from trtkit.crash import session as benches
 from trtkit.crash.doctor_job import Surroundings
 from trtkit.crash.result import Triage
 from trtkit.crash.session import Bench, OutOfTime
-from trtkit.engine.options import Options, workspace_bytes
+from trtkit.engine.options import Options, check_flavour, workspace_bytes
 from trtkit.files import PathLike
 from trtkit.findings import Finding, failure, note
 from trtkit.isolation.progress import Progress, in_notebook, progress_bar
@@ -220,8 +220,7 @@ def _check(
     if words and (has_settings or others):
         message = "build settings, feeds and interpreters have no effect on a command"
         raise failure("invalid-argument", message, help="put them in the command itself")
-    if flavour not in (None, "tensorrt", "rtx"):
-        raise failure("invalid-argument", f'flavour must be "tensorrt" or "rtx", not {flavour!r}')
+    check_flavour(flavour)
     if attempts is not None and not (isinstance(attempts, int) and attempts > 0):
         raise failure("invalid-argument", f"attempts must be a whole number above 0, not {attempts!r}")
     for name, seconds in limits.items():

@@ -115,7 +115,9 @@ def of_outcome(outcome: Outcome, what: str, names: Collection[str]) -> Trial:
 
 
 def classify(outcome: Outcome, what: str) -> tuple[Ending, list[Finding]]:
-    """How a trial that did not pass ended. A crash gets its advice later, when more is known about it."""
+    """How a trial that did not pass ended. One with no known cause gets its advice later, when more is known."""
     findings = outcome.diagnose(what)
     ending = "refusal" if outcome.status in ("failed", "exited") else _ENDINGS[findings[0].code]
-    return ending, [replace(findings[0], help="")] if ending == "crash" else findings
+    if ending == "crash" or (findings[0].code, outcome.stage) == ("build-failed", "build"):
+        return ending, [replace(findings[0], help="")]
+    return ending, findings

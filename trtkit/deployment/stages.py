@@ -157,8 +157,7 @@ class Flow:
         source = self.source
         self.ranges = self.ranges or self._default_ranges(source, self.onnx)
         profiles.check(source, self.ranges, []).require()
-        tuned = {name: limits.opt for name, limits in self.ranges[0].items()} if self.ranges else {}
-        self.samples = replace(self.samples, shapes=tuned)
+        self.samples = replace(self.samples, shapes=profiles.opt_shapes(self.ranges))
         if self.samples.feeds is None and self.samples.images is None and source.metadata.get("task") == "detect":
             self.samples = replace(self.samples, images=_ultralytics_photos())
         summary, picture = self._trial("ONNX Runtime", jobs.try_model, self.onnx, self.samples)

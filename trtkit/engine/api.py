@@ -17,7 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.findings import failure
+from trtkit import logs
+from trtkit.findings import TrtkitError, failure
 from trtkit.graph.tensors import dtype_named
 from trtkit.releases.flavours import BUILDERS, MODULES, TITLES, installed
 
@@ -112,9 +113,16 @@ class TensorRT:
         if severity not in ("INFO", "VERBOSE"):
             vars(self._local).setdefault("messages", collections.deque(maxlen=50)).append(message.strip())
 
-    def complaints(self) -> list[str]:
+    def take_messages(self) -> list[str]:
         """The warnings and errors logged on this thread since the last call."""
         return list(vars(self._local).pop("messages", ()))
+
+    def failure(self, code: str, what: str, advice: str, where: str = "") -> TrtkitError:
+        """The error for a call that just failed, with the cause that TensorRT's messages name, if they name one."""
+        messages = self.take_messages()
+        if cause := logs.cause_among(messages):
+            code, what, advice = cause.code, f"{what}: {cause.message}", cause.help
+        return failure(code, what, where=where, evidence="\n".join(messages), help=advice)
 
     @property
     def needs_gpu_to_build(self) -> bool:
@@ -153,6 +161,16 @@ class TensorRT:
                 hasattr(library, name) for name in ("getCreators", "getPluginCreators")
             ):
                 registry.load_library(str(path))
+
+    def plugin_names(self) -> list[str]:
+        registry = self.module.get_plugin_registry()
+        creators = registry.all_creators if hasattr(registry, "all_creators") else registry.plugin_creator_list
+        return [creator.name for creator in creators]
+
+    def context_memory_bytes(self, engine: Any) -> int:
+        return int(
+            engine.device_memory_size_v2 if hasattr(engine, "device_memory_size_v2") else engine.device_memory_size
+        )
 
     def create_network(self, builder: Any) -> Any:
         explicit = getattr(self.module.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)

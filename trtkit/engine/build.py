@@ -17,7 +17,7 @@ from trtkit.engine.identity import identify
 from trtkit.engine.options import Options, workspace_bytes
 from trtkit.engine.record import EngineRecord
 from trtkit.files import PathLike
-from trtkit.findings import Finding, Report, failure, markup, terminal
+from trtkit.findings import Finding, Report, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph import source as sources
 from trtkit.graph.tensors import TensorSpec
@@ -110,12 +110,7 @@ def build(
         python: another interpreter, with TensorRT, NumPy and onnx, to build in.
     """
     source = sources.read(model)
-    if precision == "int8" != source.precision:
-        advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'
-        raise failure("int8-calibration", f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales", help=advice)
-    if precision in ("fp32", "fp16") and source.precision != "fp32":
-        precision = source.precision  # what is written into the graph holds, on every TensorRT
-    options = Options(precision, workspace_bytes(workspace), optimization_level, library_tactics)
+    options = Options(precision, workspace_bytes(workspace), optimization_level, library_tactics).for_model(source)
     ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
     profiles.check(source, ranges, values).require()
     libraries = plugin_files(plugins)
@@ -150,7 +145,7 @@ def build(
             "timing_cache": timings,
         }
         outcome = process.run(
-            "trtkit.engine.builder:build", arguments, timeout=timeout, python=python, progress=progress
+            "trtkit.engine.build_job:build", arguments, timeout=timeout, python=python, progress=progress
         )
         result = outcome.require(f"{flavours.TITLES[identity['flavour']]} {identity['tensorrt']}")
         findings = [*result["findings"], *result.pop("cache_findings")]
@@ -160,7 +155,7 @@ def build(
             source_sha256=source.digest,
             build_key=key,
             trtkit=__version__,
-            precision=precision,
+            precision=options.precision,
             options=settings,
             profiles=[{name: limits._asdict() for name, limits in profile.items()} for profile in ranges],
             metadata=source.metadata,

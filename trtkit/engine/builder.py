@@ -1,100 +1,156 @@
-"""The child process's side of `build`. It needs only TensorRT, NumPy and onnx."""
+"""TensorRT's parse and build sequence, which `build`, `lint`, `triage` and `doctor` share. For child processes.
+
+onnx is imported only where it is needed, because that takes about as long as a small build.
+"""
 
 from __future__ import annotations
 
-import collections
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import onnx
-
-from trtkit import logs
 from trtkit.cuda import driver
-from trtkit.engine import api, parser
+from trtkit.engine import api
 from trtkit.engine.api import TensorRT
-from trtkit.engine.errors import Blame
 from trtkit.engine.options import Options
-from trtkit.engine.timing_cache import TimingCache
-from trtkit.findings import Finding, TrtkitError, failure, note, warning
-from trtkit.graph import fp16
-from trtkit.graph import source as sources
-from trtkit.graph.shape_inference import element_types
-from trtkit.graph.tensors import TensorSpec
+from trtkit.findings import Finding, TrtkitError, failure, warning
 from trtkit.isolation.job import stage
+from trtkit.releases.flavours import BUILDERS
 
-Ranges = dict[str, list[list[int]]]
+Ranges = Mapping[str, Sequence[Sequence[int]]]  # min, opt and max, by input name
+_PARSING_NODE = re.compile(r"Parsing node: (.*) \[(\w+)\]\s*$", re.DOTALL)
 
 
-def build(
-    model: str,
-    folder: str,
-    flavour: str,
-    options: dict[str, Any],
-    profiles: list[Ranges],
-    values: list[Ranges],
-    plugins: list[str],
-    timing_cache: str | None,
-) -> dict[str, Any]:
-    """Write `engine`, and `timing` if asked, into `folder`."""
-    settings, path, work = Options(**options), Path(model), Path(folder)
+@dataclass(frozen=True)
+class Network:
+    """A parsed model. The parser owns the weights, so it has to outlive the build."""
+
+    native: Any
+    parser: Any
+    path: Path
+    fp16_tensors: dict[str, bool]  # of a model written in FP16: for each float tensor, whether it is FP16
+
+    @property
+    def inputs(self) -> list[Any]:
+        return [self.native.get_input(index) for index in range(self.native.num_inputs)]
+
+
+def find_builder(flavour: str | None) -> TensorRT:
+    """Import this flavour, or the first one installed, and check that it can build on this machine."""
     stage("import")
-    trt = api.find([flavour])
-    parser.follow_log(trt)
-    stage("plugins")
-    trt.load_plugins(map(Path, plugins))
-    source = sources.read(path)
-    if (settings.precision, source.precision) == ("fp16", "fp32") and not trt.has_precision_flags:
-        stage("convert")
-        path = sources.save(fp16.convert(source)[0], work / "fp16.onnx")
-    stage("setup")
-    builder = _builder(trt)
-    network, _parser = parser.parse(trt, builder, path)
-    stage("configure")
-    config = builder.create_builder_config()
-    findings = _configure(trt, config, settings)
-    if source.precision == "fp16":
-        trt.bind_types(config, network, _float_types(source))
-    for number in range(max(len(profiles), len(values), 1)):  # 8.5 needs one even when only outputs are dynamic
-        shapes, shape_values = (ranges[number] if ranges else {} for ranges in (profiles, values))
-        config.add_optimization_profile(_profile(trt, builder, network, shapes, shape_values))
-    cache = TimingCache(trt, config, Path(timing_cache)) if timing_cache else None
-
-    stage("build")
-    trt.complaints()
-    with trt.monitored(config, lambda phase, fraction: stage("build", phase, fraction)):
-        plan = builder.build_serialized_network(network, config)
-    complaints = trt.complaints()
-    if plan is None:
-        raise _refusal(f"{trt.title} parsed the model but could not build it", complaints, source)
-    stage("check")
-    (work / "engine").write_bytes(plan)
-    precisions = _layer_precisions(trt, network, plan)
-    return {
-        "inputs": [_spec(trt, network.get_input(index)) for index in range(network.num_inputs)],
-        "outputs": [_spec(trt, network.get_output(index)) for index in range(network.num_outputs)],
-        "layer_precisions": precisions,
-        "findings": [item.to_dict() for item in findings + _check_precision(settings.precision, precisions)],
-        "cache_findings": [item.to_dict() for item in (cache.finish(complaints, work / "timing") if cache else [])],
-    }
+    trt = api.find([flavour] if flavour else BUILDERS)
+    if trt.needs_gpu_to_build and driver.find_gpu() is None:
+        raise failure(
+            "no-gpu",
+            f"{trt.title} needs a GPU to parse and build, and none is usable",
+            help='build on the machine that will run the engine, or use TensorRT-RTX, with flavour="rtx"',
+        )
+    return trt
 
 
-def _builder(trt: TensorRT) -> Any:
-    try:
-        return trt.module.Builder(trt.logger)
-    except TypeError:  # how the bindings report that TensorRT returned no builder
-        raise _refusal(f"{trt.title} could not start", trt.complaints()) from None
+class Builder:
+    """Call `parse`, `configure` and `build` in turn. Each announces its stage, and raises what TensorRT refuses.
+
+    TensorRT's messages go to the child's log. With `verbose` they all do, which tells a slow build from a hung one.
+    """
+
+    def __init__(self, flavour: str | None, plugins: Iterable[str] = (), *, verbose: bool = False) -> None:
+        self.trt = trt = find_builder(flavour)
+        self._verbose, self._last_node = verbose, ""
+        trt.listener = self._log
+        stage("plugins")
+        trt.load_plugins(map(Path, plugins))
+        stage("setup")
+        try:
+            self._native = trt.module.Builder(trt.logger)
+        except TypeError:  # how the bindings report that TensorRT returned no builder
+            raise trt.failure("build-failed", f"{trt.title} could not start", "run `trtkit doctor`") from None
+
+    def _log(self, severity: str, message: str) -> None:
+        if severity != "VERBOSE":
+            print(f"[TRT] [{'F' if severity == 'INTERNAL_ERROR' else severity[0]}] {message.rstrip()}")
+            return
+        if self._verbose:
+            print("[TRT] [V]", message.rstrip()[:400])
+        if match := _PARSING_NODE.search(message):
+            self._last_node = match[1]
+            stage("parse", f"node `{match[1]}` ({match[2]})")
+
+    def parse(self, path: Path, precision: str, folder: Path) -> Network:
+        """Where TensorRT has no FP16 flag, an FP32 model is first converted into `folder`."""
+        trt, parsed, fp16_tensors = self.trt, path, {}
+        if precision == "fp16":
+            from trtkit.graph import fp16
+            from trtkit.graph import source as sources
+
+            source = sources.read(path)
+            if source.precision == "fp16" and trt.has_precision_flags:
+                fp16_tensors = fp16.float_tensors(source.proto)
+            elif source.precision == "fp32" and not trt.has_precision_flags:
+                stage("convert")
+                parsed = sources.save(fp16.convert(source)[0], folder / "fp16.onnx")
+        stage("parse")
+        network = trt.create_network(self._native)
+        parser = trt.module.OnnxParser(network, trt.logger)
+        trt.take_messages()
+        self._last_node = ""
+        if not parser.parse_from_file(str(parsed)):
+            from trtkit.engine.parser_errors import parser_errors
+
+            raise TrtkitError(parser_errors(trt, parser, parsed, self._last_node))
+        return Network(network, parser, path, fp16_tensors)
+
+    def configure(
+        self, network: Network, options: Options, profiles: Sequence[Ranges], values: Sequence[Ranges]
+    ) -> tuple[Any, list[Finding]]:
+        """A builder configuration, and a warning for each option that this TensorRT lacks."""
+        stage("configure")
+        trt, config = self.trt, self._native.create_builder_config()
+        findings = _apply_options(trt, config, options)
+        if network.fp16_tensors:
+            trt.bind_types(config, network.native, network.fp16_tensors)
+        for number in range(max(len(profiles), len(values), 1)):  # 8.5 needs one even when only outputs are dynamic
+            shapes, shape_values = (ranges[number] if ranges else {} for ranges in (profiles, values))
+            config.add_optimization_profile(self._profile(network, shapes, shape_values))
+        return config, findings
+
+    def build(self, network: Network, config: Any) -> Any:
+        """The serialised engine. What TensorRT logged meanwhile is left for `trt.take_messages`."""
+        stage("build")
+        self.trt.take_messages()
+        with self.trt.monitored(config, lambda phase, fraction: stage("build", phase, fraction)):
+            plan = self._native.build_serialized_network(network.native, config)
+        if plan is None:
+            from trtkit.engine.errors import build_error
+
+            raise TrtkitError(build_error(self.trt, network.path))
+        return plan
+
+    def _profile(self, network: Network, shapes: Ranges, values: Ranges) -> Any:
+        profile = self._native.create_optimization_profile()
+        for tensor in network.inputs:
+            if tensor.is_shape_tensor and tensor.name not in values:
+                raise failure(
+                    "profile-missing",
+                    f"the values of input `{tensor.name}` decide a shape, so TensorRT needs their range",
+                    help=f"pass shape_values={{{tensor.name!r}: (min, opt, max)}}, or make that input a constant",
+                )
+            try:
+                if tensor.is_shape_tensor:
+                    profile.set_shape_input(tensor.name, *values[tensor.name])
+                else:
+                    profile.set_shape(tensor.name, *shapes.get(tensor.name, [tuple(tensor.shape)] * 3))
+            except (RuntimeError, ValueError) as problem:
+                evidence = "\n".join([str(problem), *self.trt.take_messages()])
+                raise failure(
+                    "profile-invalid", f"TensorRT refused the range of `{tensor.name}`", evidence=evidence
+                ) from None
+        return profile
 
 
-def _refusal(what: str, complaints: list[str], source: sources.Source | None = None) -> TrtkitError:
-    evidence = "\n".join(complaints[-6:])
-    where = Blame(source.proto, "").mentioned(evidence) if source else ""
-    if cause := logs.cause_among(complaints):
-        return failure(cause.code, f"{what}: {cause.message}", where=where, evidence=evidence, help=cause.help)
-    advice = "`trtkit triage MODEL` finds the smallest part that fails" if source else "run `trtkit doctor`"
-    return failure("build-failed", what, where=where, evidence=evidence, help=advice)
-
-
-def _configure(trt: TensorRT, config: Any, options: Options) -> list[Finding]:
+def _apply_options(trt: TensorRT, config: Any, options: Options) -> list[Finding]:
     config.profiling_verbosity = trt.module.ProfilingVerbosity.DETAILED  # keeps each layer's precision in the engine
     trt.set_precision_flags(config, options.precision)
     if gpu := driver.find_gpu():
@@ -107,77 +163,3 @@ def _configure(trt: TensorRT, config: Any, options: Options) -> list[Finding]:
     if options.optimization_level is not None and not trt.set_optimization_level(config, options.optimization_level):
         ignored.append("optimisation levels")
     return [warning("option-ignored", f"{trt.title} has no {what}, so that option had no effect") for what in ignored]
-
-
-def _float_types(source: sources.Source) -> dict[str, bool]:
-    """For each float tensor, whether it is FP16."""
-    kinds = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
-    return {name: kind == kinds[1] for name, kind in element_types(source.proto).items() if kind in kinds}
-
-
-def _profile(trt: TensorRT, builder: Any, network: Any, shapes: Ranges, values: Ranges) -> Any:
-    profile = builder.create_optimization_profile()
-    for tensor in map(network.get_input, range(network.num_inputs)):
-        if tensor.is_shape_tensor and tensor.name not in values:
-            raise failure(
-                "profile-missing",
-                f"the values of input `{tensor.name}` decide a shape, so TensorRT needs their range",
-                help=f"pass shape_values={{{tensor.name!r}: (min, opt, max)}}, or make that input a constant",
-            )
-        try:
-            if tensor.is_shape_tensor:
-                profile.set_shape_input(tensor.name, *values[tensor.name])
-            else:
-                profile.set_shape(tensor.name, *shapes.get(tensor.name, [tuple(tensor.shape)] * 3))
-        except (RuntimeError, ValueError) as problem:
-            evidence = "\n".join([str(problem), *trt.complaints()])
-            raise failure(
-                "profile-invalid", f"TensorRT refused the range of `{tensor.name}`", evidence=evidence
-            ) from None
-    return profile
-
-
-def _spec(trt: TensorRT, tensor: Any) -> dict[str, Any]:
-    return TensorSpec(tensor.name, trt.dtype(tensor.dtype), tuple(tensor.shape)).to_dict()
-
-
-def _layer_precisions(trt: TensorRT, network: Any, plan: Any) -> dict[str, int]:
-    """Layers by precision: the engine's where the builder chooses, the network's where its types are binding."""
-    if trt.has_precision_flags:
-        runtime = trt.module.Runtime(trt.logger)
-        engine = runtime.deserialize_cuda_engine(plan)
-        layers = [] if engine is None else trt.layers(engine, _tuned_context(engine, network))
-    else:
-        layers = [
-            {"Outputs": [{"Datatype": layer.get_output(0).dtype.name}]}
-            for layer in map(network.get_layer, range(network.num_layers))
-            if layer.num_outputs and layer.type.name not in ("CONSTANT", "CAST")
-        ]
-    return dict(collections.Counter(filter(None, map(api.layer_precision, layers))))
-
-
-def _tuned_context(engine: Any, network: Any) -> Any:
-    """A context at the first profile's `opt` shapes; None where values would be needed too."""
-    inputs = [network.get_input(index) for index in range(network.num_inputs)]
-    if any(tensor.is_shape_tensor for tensor in inputs) or (context := engine.create_execution_context()) is None:
-        return None
-    for tensor in inputs:
-        if -1 in tuple(tensor.shape):
-            context.set_input_shape(tensor.name, engine.get_tensor_profile_shape(tensor.name, 0)[1])
-    return context
-
-
-def _check_precision(precision: str, layers: dict[str, int]) -> list[Finding]:
-    if precision == "fp32" or layers.get(precision) or (precision == "fp16" and "bf16" in layers):
-        return []
-    name = precision.upper()
-    if not layers:
-        return [note("precision-not-applied", f"the engine shows no layer types, so {name} could not be confirmed")]
-    return [
-        warning(
-            "precision-not-applied",
-            f"{name} was asked for, but no layer uses it",
-            evidence=", ".join(f"{count} {kind} layers" for kind, count in layers.items()),
-            help=f"nothing is wrong with the results; expect no gain from {name} on this model and GPU",
-        )
-    ]

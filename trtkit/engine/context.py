@@ -20,7 +20,7 @@ class Execution:
         self._objects = owned(self, engine.cuda)
         self._objects.append(engine)
         with driver.setup_lock:
-            engine.trt.complaints()
+            engine.trt.take_messages()
             context = engine.native.create_execution_context()
             if context is not None and context.active_optimization_profile != profile:
                 if not engine.trt.shares_profiles:
@@ -39,7 +39,7 @@ class Execution:
         return self._objects[-1]
 
     def _refusal(self, code: str, message: str) -> TrtkitError:
-        return failure(code, message, where=self.engine.name, evidence="\n".join(self.engine.trt.complaints()))
+        return failure(code, message, where=self.engine.name, evidence="\n".join(self.engine.trt.take_messages()))
 
     def bind(self, name: str, address: int) -> None:
         if not self.native.set_tensor_address(name, address):
@@ -47,7 +47,7 @@ class Execution:
 
     def set_shapes(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
         """Set the input shapes and return the outputs'. An axis whose size depends on the data is -1."""
-        self.engine.trt.complaints()
+        self.engine.trt.take_messages()
         message = "the model cannot work on " + ", ".join(f"`{name}` {shape}" for name, shape in shapes.items())
         for name, shape in shapes.items():
             if self.engine.inputs[name].dynamic and not self.native.set_input_shape(name, shape):

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import onnx
 
+from trtkit import logs
+from trtkit.engine.api import TensorRT
 from trtkit.findings import Finding, error
 from trtkit.graph import locations
+from trtkit.graph import source as sources
 from trtkit.graph.traversal import label
 
 # The first pattern that matches decides: a code, what TensorRT did, and what to do about it.
@@ -58,6 +63,21 @@ _CAUSES = (
 _TENSOR = re.compile(r"(?:\bTensor |[Nn]etwork input |constant \(|initializer: )([^\s()]+?)\.?(?=[\s)]|$)")
 _INPUT = re.compile(r"Failed to convert ONNX (date|data) type|Failed to add input|convertOnnxDims")
 _WORD = re.compile(r"[^\s()\[\]{},]+")
+
+
+def build_error(trt: TensorRT, path: Path) -> Finding:
+    """Why the builder just refused the model at `path`, and at which node."""
+    messages = [line for line in trt.take_messages() if "catchCudaError" not in line]
+    text = "\n".join([line for line in messages if "Error" in line][:3] or messages[-3:])
+    source = sources.read(path)
+    blame = Blame(source.proto, trt.title)
+    finding = blame.finding(text, blame.mentioned(text) or blame.only_node() or source.name, "build-failed")
+    cause = logs.cause_among(messages)
+    # The log rules know more causes, but with the node at hand `Blame` says more exactly what is unsupported.
+    if cause and cause.code != finding.code and not finding.code.startswith("unsupported"):
+        message = f"{trt.title} parsed the model but could not build it: {cause.message}"
+        return replace(finding, code=cause.code, message=message, help=cause.help)
+    return replace(finding, help=finding.help or "`trtkit triage MODEL` finds the smallest part that fails")
 
 
 def parser_name(node: onnx.NodeProto) -> str:

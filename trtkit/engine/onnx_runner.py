@@ -30,7 +30,7 @@ class OnnxRunner(Runner):
         if device or not all(isinstance(target, np.ndarray) for target in targets.values()):
             message = f"{self.name} runs on the CPU, so it cannot leave outputs on the GPU"
             raise failure("invalid-argument", message, help="build an engine from it, and load that")
-        arrays = {name: np.asarray(to_host(array), order="C") for name, array in self._arrays(feeds).items()}
+        arrays = {name: np.asarray(to_host(array), order="C") for name, array in self.checked_feeds(feeds).items()}
         try:
             results = dict(zip(self.outputs, session.run(list(self.outputs), arrays), strict=True))
         except Exception as problem:  # ONNX Runtime's exceptions share no narrower base

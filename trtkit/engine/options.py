@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from trtkit.findings import failure
+from trtkit.releases.flavours import BUILDERS
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Source
 
 PRECISIONS = ("fp32", "fp16", "int8")
 
@@ -26,6 +31,19 @@ class Options:
             )
         if self.optimization_level not in (None, *range(6)):
             raise failure("invalid-argument", f"the optimisation level is 0 to 5, not {self.optimization_level!r}")
+
+    def for_model(self, source: Source) -> Options:
+        """The options to build `source` with. A precision that is written into the graph overrides the one asked for."""
+        if self.precision == "int8" and source.precision != "int8":
+            message = f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales"
+            advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'
+            raise failure("int8-calibration", message, help=advice)
+        return self if source.precision == "fp32" else replace(self, precision=source.precision)
+
+
+def check_flavour(flavour: str | None) -> None:
+    if flavour not in (None, *BUILDERS):
+        raise failure("invalid-argument", f"flavour must be one of {', '.join(BUILDERS)}, not {flavour!r}")
 
 
 def workspace_bytes(size: int | str | None) -> int | None:

@@ -18,11 +18,11 @@ _NOISE = re.compile(
 )
 
 
-def refusals(trt: TensorRT, parser: Any, path: Path, reached: str) -> list[Finding]:
+def parser_errors(trt: TensorRT, parser: Any, path: Path, reached: str) -> list[Finding]:
     """`reached` is the name of the last node that the parser started on."""
     source = sources.read(path)
     blame = Blame(source.proto, trt.title)
-    logged = [line for line in trt.complaints() if not _NOISE.search(line)]
+    logged = [line for line in trt.take_messages() if not _NOISE.search(line)]
     findings = []
     for problem in map(parser.get_error, range(parser.num_errors)):
         text = "\n".join(line for line in problem.desc().strip().splitlines() if "catchCudaError" not in line)

@@ -157,3 +157,8 @@ def unknown_input(name: object, inputs: Iterable[str], where: str) -> Finding:
         evidence="the inputs are " + ", ".join(f"`{known}`" for known in names),
         help=f"did you mean `{likely[0]}`?" if likely else "use one of those names",
     )
+
+
+def opt_shapes(profiles: Sequence[Profile], number: int = 0) -> dict[str, Shape]:
+    """The `opt` entry of each input in one profile; empty if there are no profiles."""
+    return {name: limits.opt for name, limits in profiles[number].items()} if profiles else {}

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 from trtkit import files
-from trtkit.findings import Finding, warning
+from trtkit.findings import Finding, TrtkitError, warning
+from trtkit.graph import source as sources
 
 FORMAT = "trtkit-engine"
 VERSION = 1
@@ -78,3 +80,12 @@ def _parse(content: bytes) -> EngineRecord:
 def normalized(record: EngineRecord) -> EngineRecord:
     """The record as it will read back, with lists for tuples."""
     return _parse(json.dumps(record.to_dict()).encode())
+
+
+def source_beside(engine: Path, record: EngineRecord | None) -> sources.Source | None:
+    """The very model that the engine was built from, with the same weights, if it lies beside the engine."""
+    if record:
+        with contextlib.suppress(TrtkitError):
+            source = sources.read(engine.parent / Path(record.source_name).name)
+            return source if source.digest == record.source_sha256 else None
+    return None

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from trtkit.cuda.arrays import DeviceView, as_array
-from trtkit.engine.profiles import Profile, unknown_input
+from trtkit.engine.profiles import Profile, opt_shapes, unknown_input
 from trtkit.findings import Finding, Report, TrtkitError, error, failure
 from trtkit.graph.samples import random_feeds
 from trtkit.graph.source import Source
@@ -42,6 +42,7 @@ class Runner(abc.ABC):
     report: Report
     path: Path | None
     source: Source | None = None  # the ONNX model, if that is what runs
+    _value_ranges: Sequence[Profile] = ()  # of the inputs that hold shapes
 
     @abc.abstractmethod
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -67,8 +68,8 @@ class Runner(abc.ABC):
         for name in shapes or ():
             if name not in self.inputs:
                 raise TrtkitError(unknown_input(name, self.inputs, self.name))
-        tuned = {name: limits.opt for name, limits in self.profiles[0].items()} if self.profiles else {}
-        return random_feeds(self.inputs, self.metadata, {**tuned, **(shapes or {})})
+        shapes = {**opt_shapes(self.profiles), **(shapes or {})}
+        return random_feeds(self.inputs, self.metadata, shapes, values=opt_shapes(self._value_ranges))
 
     def __enter__(self: _R) -> _R:
         return self
@@ -80,7 +81,7 @@ class Runner(abc.ABC):
         inputs, outputs = (", ".join(map(str, specs.values())) for specs in (self.inputs, self.outputs))
         return f"<Runner {self.name}, {self.backend}: {inputs} -> {outputs}>"
 
-    def _arrays(self, feeds: Any) -> dict[str, Array]:
+    def checked_feeds(self, feeds: Any) -> dict[str, Array]:
         """The feeds in the model's order, once their names, types and shapes are known to be right."""
         if not isinstance(feeds, Mapping):
             if len(self.inputs) != 1:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trtkit import logs
 from trtkit.cuda import driver
 from trtkit.engine import api
 from trtkit.engine.plan import Plan
@@ -69,23 +69,20 @@ class Engine:
 
     def deserialize(self) -> Any:
         """Another copy of the engine on the GPU."""
-        self.trt.complaints()
+        self.trt.take_messages()
         engine = self._objects[0].deserialize_cuda_engine(self._content)
         if engine is None:
             raise self._load_failure()
         return engine
 
     def _refusal(self, code: str, what: str, advice: str) -> TrtkitError:
-        """With the cause that TensorRT's messages name, if they name one."""
-        complaints = self.trt.complaints()
-        if cause := logs.cause_among(complaints):
-            code, what, advice = cause.code, f"{what}: {cause.message}", _ADVICE.get(cause.code, cause.help)
-        return failure(code, what, where=str(self._plan.path), evidence="\n".join(complaints), help=advice)
+        cause = self.trt.failure(code, what, advice, str(self._plan.path)).report[0]
+        return TrtkitError(replace(cause, help=_ADVICE.get(cause.code, cause.help)))
 
     def _load_failure(self) -> TrtkitError:
         if self._plan.version and self._plan.version.split(".")[:3] != self.trt.version.split(".")[:3]:
             message = f"`{self.name}` was built by version {self._plan.version}, and this is {self.trt.title}"
-            evidence = "\n".join(self.trt.complaints())
+            evidence = "\n".join(self.trt.take_messages())
             return failure(
                 "engine-version-mismatch", message, where=str(self._plan.path), evidence=evidence, help=_REBUILD
             )

@@ -9,7 +9,7 @@ from typing import Any
 from trtkit.engine.api import TensorRT
 from trtkit.findings import Finding, warning
 
-_COMPLAINT = re.compile(r"timing ?cache|myelinCache|deserializeFromBuffer", re.IGNORECASE)
+_ABOUT_THE_CACHE = re.compile(r"timing ?cache|myelinCache|deserializeFromBuffer", re.IGNORECASE)
 
 
 class TimingCache:
@@ -17,19 +17,19 @@ class TimingCache:
         self._config, self._path = config, path
         self._rejection: list[str] = []
         stored = path.read_bytes() if path.exists() else b""
-        trt.complaints()
+        trt.take_messages()
         self._cache = config.create_timing_cache(stored)
         accepted = self._cache is not None and config.set_timing_cache(self._cache, ignore_mismatch=False)
         # 8.5 logs an error for a cache that it cannot read, and then reports success.
-        complaints = [line for line in trt.complaints() if "deprecated" not in line.lower()]
-        if stored and (complaints or not accepted):
-            self._rejection = complaints or ["TensorRT gave no reason"]
+        messages = [line for line in trt.take_messages() if "deprecated" not in line.lower()]
+        if stored and (messages or not accepted):
+            self._rejection = messages or ["TensorRT gave no reason"]
             self._cache = config.create_timing_cache(b"")
             config.set_timing_cache(self._cache, ignore_mismatch=False)
 
-    def finish(self, build_complaints: list[str], target: Path) -> list[Finding]:
+    def finish(self, build_messages: list[str], target: Path) -> list[Finding]:
         """Write the grown cache to `target`, unless the stored one was rejected: that may be somebody's other file."""
-        rejection = self._rejection or [line for line in build_complaints if _COMPLAINT.search(line)]
+        rejection = self._rejection or [line for line in build_messages if _ABOUT_THE_CACHE.search(line)]
         if not rejection:
             if (cache := self._config.get_timing_cache()) is not None:
                 target.write_bytes(cache.serialize())

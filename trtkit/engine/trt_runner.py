@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from trtkit.cuda import nvtx
 from trtkit.cuda.arrays import to_host
@@ -39,7 +37,7 @@ class TrtRunner(Runner):
         self.backend = f"{engine.trt.title} on {engine.cuda.gpu.name}"
         self.precision = record.precision if record else ""
         self.metadata = plan.metadata | describe(record.metadata if record else {})
-        self.report = Report(findings)
+        self.report, self._value_ranges = Report(findings), engine.value_ranges
         self.cuda_graphs, self.path = cuda_graphs, plan.path
         self._engine: Engine | None = engine
         self._results = results = Results(engine.cuda)
@@ -72,12 +70,6 @@ class TrtRunner(Runner):
                 end.record(worker.stream.handle)
                 yield end.milliseconds_since(start)
 
-    def sample(self, shapes: Mapping[str, Sequence[int]] | None = None) -> dict[str, np.ndarray]:
-        feeds = super().sample(shapes)
-        for name, limits in self.engine.value_ranges[0].items():
-            feeds[name] = np.resize(limits.opt, feeds[name].shape).astype(feeds[name].dtype)
-        return feeds
-
     def close(self) -> None:
         self._workers.close()
         self._results.close()
@@ -85,7 +77,7 @@ class TrtRunner(Runner):
 
     def _prepare(self, feeds: Any) -> tuple[dict[str, Array], dict[str, Shape]]:
         """The checked feeds, and the values of those that hold shapes."""
-        engine, arrays = self.engine, self._arrays(feeds)
+        engine, arrays = self.engine, self.checked_feeds(feeds)
         for name in engine.on_host.intersection(arrays):
             arrays[name] = to_host(arrays[name])
         return arrays, {name: tuple(to_host(arrays[name]).ravel().tolist()) for name in engine.shape_inputs}

@@ -137,3 +137,9 @@ class _Converter:
             keep_only(items, lambda item: item.name not in unused and item.name not in self.only_half)
         graph.initializer.extend(self.weights)
         self.model.ir_version = max(self.model.ir_version, 4)  # before 4, each initializer had to be an input too
+
+
+def float_tensors(model: onnx.ModelProto) -> dict[str, bool]:
+    """For each FP32 or FP16 tensor, whether it is FP16."""
+    kinds = (TensorProto.FLOAT, TensorProto.FLOAT16)
+    return {name: kind == TensorProto.FLOAT16 for name, kind in element_types(model).items() if kind in kinds}

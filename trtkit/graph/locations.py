@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import onnx
 
+from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import label
 
 
@@ -52,11 +53,11 @@ def _placed(nodes: Iterable[onnx.NodeProto], inside: str) -> Iterator[tuple[onnx
 
 def tensor_users(model: onnx.ModelProto) -> dict[str, str]:
     """For each tensor, the place of the node that makes it, or else of the first that reads it."""
-    readers: dict[str, str] = {}
-    makers: dict[str, str] = {}
-    for node, place in placed(model):
-        for name in node.input:
-            readers.setdefault(name, place)
-        for name in node.output:
-            makers.setdefault(name, place)
-    return {name: place for name, place in {**readers, **makers}.items() if name}
+    pairs = list(placed(model))
+    topology = Topology(node for node, _ in pairs)
+    # A node with bodies consumes what they read too, but the inner node is the one to name.
+    readers = {
+        name: next((index for index in indices if name in topology.nodes[index].input), indices[0])
+        for name, indices in topology.consumers.items()
+    }
+    return {name: pairs[index][1] for name, index in (readers | topology.producers).items()}

@@ -11,27 +11,69 @@ import numpy as np
 from trtkit import files
 from trtkit.cuda.arrays import to_host
 from trtkit.findings import failure
+from trtkit.graph.shape_inference import extents
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec, is_float
 
 _MOST_ITEMS = 1 << 30
+_COMMON_SIZES = (256, 224, 32, 1)
 
 
 def usual_shape(spec: TensorSpec, metadata: Mapping[str, Any]) -> Shape | None:
     """A batch of one at the model's own size; None if the model leaves more than that open."""
     if spec.shape is None:
         return None
-    usual = [1, *[-1] * (len(spec.shape) - 1)]
-    if len(spec.shape) == 4 and "imgsz" in metadata:
-        usual[2:] = metadata["imgsz"]
-    shape = tuple(guess if own == -1 else own for own, guess in zip(spec.shape, usual, strict=False))
+    shape = tuple(_filled(spec.shape, 1, -1, -1, metadata))
     return None if -1 in shape else shape
 
 
+def guess_shapes(source: Source) -> list[dict[str, list[int]]]:
+    """Shapes to try for the dynamic inputs of a model that comes with no profile, likeliest first.
+
+    Each has a batch of one, the model's own image size and channels, and a common size on any other axis.
+    """
+    graph = source.proto.graph
+    weights = {tensor.name: tensor.dims for tensor in graph.initializer}
+    shapes = {value.name: extents(value.type) or () for value in graph.input if value.name not in weights}
+    channels = {}
+    for node in graph.node:
+        if node.op_type == "Conv" and len(node.input) > 1 and len(dims := weights.get(node.input[1], ())) > 1:
+            channels[node.input[0]] = dims[1] * next((item.i for item in node.attribute if item.name == "group"), 1)
+    guesses = []
+    for size in _COMMON_SIZES:
+        guess = {
+            name: _filled(
+                shape, 1, channels.get(name, 3 if len(shape) >= 4 and size > 1 else size), size, source.metadata
+            )
+            for name, shape in shapes.items()
+            if min(shape, default=0) < 0
+        }
+        if guess not in guesses:
+            guesses.append(guess)
+    return guesses
+
+
+def _filled(shape: Shape, batch: int, channels: int, other: int, metadata: Mapping[str, Any]) -> list[int]:
+    """`shape` with these sizes on its dynamic axes. An image gets the size that `metadata` records, if any."""
+    sizes = [batch, channels, *[other] * len(shape)]
+    if len(shape) == 4 and "imgsz" in metadata:
+        sizes[2:] = metadata["imgsz"]
+    return [size if own < 0 else own for own, size in zip(shape, sizes, strict=False)]
+
+
 def random_feeds(
-    inputs: Mapping[str, TensorSpec], metadata: Mapping[str, Any], shapes: Mapping[str, Sequence[int]], seed: int = 0
+    inputs: Mapping[str, TensorSpec],
+    metadata: Mapping[str, Any],
+    shapes: Mapping[str, Sequence[int]],
+    *,
+    values: Mapping[str, Sequence[int]] | None = None,
+    seed: int = 0,
+    signed: bool = False,
 ) -> dict[str, np.ndarray]:
-    """Seeded input: floats in 0..1, bytes over their whole range, and other integers 0 or 1, which suit any index."""
+    """Seeded input: floats in 0..1, bytes over their whole range, and other integers 0 or 1, which suit any index.
+
+    `values` are for inputs that hold a shape. `signed` floats lie in -2..2, which tells a ReLU from an identity.
+    """
     generator, feeds = np.random.default_rng(seed), {}
     for name, spec in inputs.items():
         shape = tuple(shapes[name]) if name in shapes else usual_shape(spec, metadata)
@@ -40,35 +82,27 @@ def random_feeds(
             raise failure("input-shape-not-set", message, evidence=str(spec), help="give its shape, or sample input")
         if np.prod(shape, dtype=np.float64) > _MOST_ITEMS:
             raise failure("model-too-large", f"input `{name}` of shape {shape} has over {_MOST_ITEMS:,} items")
-        if is_float(spec.dtype):
-            values = generator.random(shape, np.float32)
+        if values and name in values:
+            array = np.resize(values[name], shape)
+        elif is_float(spec.dtype):
+            array = generator.random(shape, np.float32)
+            array = array * 4 - 2 if signed else array
         else:
-            values = generator.integers(0, 256 if spec.dtype == np.uint8 else 2, shape, np.uint8)
-        feeds[name] = np.asarray(values).astype(spec.dtype)
+            array = generator.integers(0, 256 if spec.dtype == np.uint8 else 2, shape, np.uint8)
+        feeds[name] = np.asarray(array).astype(spec.dtype)
     return feeds
 
 
 def varied_feeds(source: Source, inputs: Mapping[str, TensorSpec]) -> list[dict[str, np.ndarray]]:
-    """Two random inputs. Dynamic axes differ between them, at multiples of 32, which suit the usual strides.
-
-    The second has values of both signs, since floats in 0..1 would not tell a ReLU from nothing.
-    """
+    """Two random inputs, the second signed. Dynamic axes differ between them, at multiples of the usual stride, 32."""
     samples = []
-    for turn in range(2):
-        shapes = {}
-        for name, spec in inputs.items():
-            guess = [1 + turn, *(64 + 32 * turn for _ in (spec.shape or ())[1:])]
-            if len(guess) == 4:
-                guess[1] = 3
-            if spec.shape is not None:
-                shapes[name] = [size if own == -1 else own for own, size in zip(spec.shape, guess, strict=False)]
-        feeds = random_feeds(inputs, source.metadata, shapes, seed=turn)
-        samples.append(
-            {
-                name: np.asarray(array * 4 - 2, array.dtype) if turn and is_float(array.dtype) else array
-                for name, array in feeds.items()
-            }
-        )
+    for turn, side in enumerate((64, 96)):
+        shapes = {
+            name: _filled(spec.shape, 1 + turn, 3 if len(spec.shape) == 4 else side, side, {})
+            for name, spec in inputs.items()
+            if spec.shape is not None
+        }
+        samples.append(random_feeds(inputs, source.metadata, shapes, seed=turn, signed=bool(turn)))
     return samples
 
 

@@ -28,10 +28,10 @@ def keep_only(items: MutableSequence[Any], wanted: Callable[[Any], bool]) -> Non
 
 def sort(graph: onnx.GraphProto) -> bool:
     """Put each node after those that it reads from. Returns whether any had to move."""
-    needs = topology.dependencies(graph.node)
+    needs = topology.Topology(graph.node).dependencies()
     if all(other < index for index, own in enumerate(needs) for other in own):
         return False
-    set_nodes(graph, [graph.node[index] for index in topology.in_order(needs)[0]])
+    set_nodes(graph, [graph.node[index] for index in topology.topological_order(needs)[0]])
     return True
 
 

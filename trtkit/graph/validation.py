@@ -46,7 +46,7 @@ def extent(model: onnx.ModelProto) -> list[Finding]:
     if max(depths) <= MAX_DEPTH:
         calls = [[numbers.get(locations.function_key(node)) for node in nested(owner.node)] for owner in owners]
         callees = [{number for number in called if number is not None} for called in calls]
-        order, cycle = topology.in_order(callees)
+        order, cycle = topology.topological_order(callees)
         if cycle:
             names = [f"`{owners[number].name}`" for number in cycle]
             message = "a function calls itself, which ONNX forbids"
@@ -128,7 +128,7 @@ def _nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope
     for name in outputs:
         if name not in scope:
             yield error("onnx-invalid", "no node makes this output", where=f"output `{name}`{inside}", help=_AGAIN)
-    if cycle := topology.in_order(topology.dependencies(nodes))[1]:
+    if cycle := topology.topological_order(topology.Topology(nodes).dependencies())[1]:
         yield error(
             "onnx-invalid",
             "the graph has a cycle: a node needs its own result",

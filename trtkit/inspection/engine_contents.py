@@ -44,14 +44,14 @@ def list_contents(path: str, device: int, plugins: list[str]) -> dict[str, Any]:
             for number in range(engine.num_optimization_profiles if dynamic else 0)
         ]
         layers = _layers(trt, engine, profiles[0] if profiles and not holders else {})
-        memory = engine.device_memory_size_v2 if hasattr(engine, "device_memory_size_v2") else engine.device_memory_size
+        memory = trt.context_memory_bytes(engine)
     precisions = collections.Counter(layer["precision"] for layer in layers if layer["precision"])
     return {
         **tensors,
         "profiles": profiles,
         "layers": layers,
         "layer_precisions": dict(precisions.most_common()),
-        "context_memory_bytes": int(memory),
+        "context_memory_bytes": memory,
     }
 
 

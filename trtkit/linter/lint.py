@@ -18,10 +18,11 @@ from trtkit.files import PathLike
 from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
 from trtkit.graph import initializers, traversal, validation
 from trtkit.graph import source as sources
+from trtkit.graph.samples import guess_shapes
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Outcome
 from trtkit.isolation.progress import Progress
-from trtkit.linter import merge, shape_guesses
+from trtkit.linter import merge
 from trtkit.linter.merge import Verdict
 from trtkit.releases import targets
 from trtkit.releases.targets import Target
@@ -74,10 +75,11 @@ def lint(
         request = {
             "model": path,
             "flavour": aim.flavour,
+            "precision": source.precision,
             "build": judge != "parser",
             "shapes": ranges[0] if ranges else {},
             "values": values[0] if values else {},
-            "guesses": shape_guesses.guesses(source),
+            "guesses": guess_shapes(source),
             "plugins": libraries,
         }
         asked = None
@@ -170,7 +172,11 @@ def _verdict(outcome: Outcome, source: sources.Source, target: Target, *, insist
     if outcome.status == "ok":
         return Verdict.from_dict(outcome.value)
     findings = outcome.diagnose(target.title)
-    if outcome.status == "crashed" and outcome.stage in ("parse", "build") and findings[0].code == "native-crash":
+    if (
+        outcome.status == "crashed"
+        and outcome.stage in ("parse", "configure", "build")
+        and findings[0].code == "native-crash"
+    ):
         reached = re.fullmatch(r"node `(.*)` \((\w+)\)", outcome.detail, re.DOTALL)
         where = reached and Blame(source.proto, target.title).named(reached[1], reached[2])
         return Verdict([replace(findings[0], where=where or outcome.detail or source.name, evidence="")])

@@ -84,7 +84,7 @@ class Trace:
         return [scope.get(value.name, Fact()) for value in graph.output]
 
     def _nodes(self, nodes: Sequence[onnx.NodeProto], scope: Scope, inside: str, arguments: Arguments) -> None:
-        order = topology.in_order(topology.dependencies(nodes))[0]
+        order = topology.topological_order(topology.Topology(nodes).dependencies())[0]
         for index in [*order, *sorted(set(range(len(nodes))) - set(order))]:
             node = _bound(nodes[index], arguments)
             inputs = [scope.get(name, Fact()) if name else None for name in node.input]

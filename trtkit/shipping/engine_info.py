@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +13,7 @@ from trtkit.engine import plan as plans
 from trtkit.engine import record as records
 from trtkit.engine.build import plugin_files
 from trtkit.engine.onnx_runner import OnnxRunner
-from trtkit.engine.profiles import Profile, ShapeRange, parse
+from trtkit.engine.profiles import Profile, ShapeRange, opt_shapes, parse
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import TrtkitError, error, failure, warning
@@ -55,7 +54,9 @@ class Cargo:
             self.inputs, self.outputs = self._loaded.inputs, self._loaded.outputs
             self.profiles, self.value_ranges = self._loaded.profiles, self._loaded.engine.value_ranges
             self.version = self.version or self._loaded.engine.trt.version
-        self.source = self._source_beside() if onnx is None else self._checked(sources.read(onnx))
+        self.source = (
+            records.source_beside(self.plan.path, self.record) if onnx is None else self._checked(sources.read(onnx))
+        )
         if self.source:
             self.metadata = self.source.metadata | self.metadata
         if self.record and self.record.options.get("plugins") and not self.plugins:
@@ -86,14 +87,6 @@ class Cargo:
         except (AttributeError, KeyError, TypeError, ValueError) as damage:
             message = f"the record beside `{self.plan.path.name}` is damaged"
             raise failure("engine-undescribed", message, evidence=repr(damage), help="build it again") from None
-
-    def _source_beside(self) -> sources.Source | None:
-        """The very model that the record names, if it lies beside the engine."""
-        if self.record:
-            with contextlib.suppress(TrtkitError):
-                source = sources.read(self.plan.path.parent / Path(self.record.source_name).name)
-                return source if source.digest == self.record.source_sha256 else None
-        return None
 
     def _checked(self, source: sources.Source) -> sources.Source:
         advice = "give the ONNX model that the engine was built from"
@@ -132,10 +125,8 @@ class Cargo:
 
     def made_up(self, shapes: Mapping[str, Sequence[int]], profile: int = 0, seed: int = 0) -> dict[str, np.ndarray]:
         """Random feeds for `runner`. An input that holds a shape gets the profile's usual values."""
-        feeds = random_feeds(self.runner.inputs if self.runner else self.inputs, self.metadata, shapes, seed)
-        for name, limits in self.value_ranges[profile].items():
-            feeds[name] = np.resize(limits.opt, feeds[name].shape).astype(feeds[name].dtype)
-        return feeds
+        inputs = self.runner.inputs if self.runner else self.inputs
+        return random_feeds(inputs, self.metadata, shapes, values=opt_shapes(self.value_ranges, profile), seed=seed)
 
     def copy_plugins(self, folder: Path, inner: str) -> list[str]:
         """Copy the libraries to `inner` within `folder`, and return their paths from `folder`."""

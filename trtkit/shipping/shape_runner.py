@@ -25,7 +25,7 @@ class Outline(Runner):
         self._task = task
 
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        (image,) = self._arrays(feeds).values()
+        (image,) = self.checked_feeds(feeds).values()
         value = 0 if self._task == "detect" else -1  # a valid score; a logit
         return {name: np.full(self._shape(spec, image.shape), value, spec.dtype) for name, spec in self.outputs.items()}
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from trtkit.engine import builder, plan
+from trtkit.engine import build_job, plan
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import failure
 from trtkit.isolation.job import stage
@@ -22,7 +22,7 @@ def probe(flavour: str, run: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         model = Path(name) / "trial.onnx"
         model.write_bytes(_model())
-        builder.build(str(model), name, flavour, {}, [], [], [], None)
+        build_job.build(str(model), name, flavour, {}, [], [], [], None)
         engine = plan.read(Path(name) / "engine")
         if not run:
             return

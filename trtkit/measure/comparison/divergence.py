@@ -15,12 +15,13 @@ from trtkit.engine.load import load
 from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, error, failure, note
 from trtkit.graph.edits.boundaries import expose
+from trtkit.graph.fp16 import float_tensors
 from trtkit.graph.outputs.differences import Tolerance, difference
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.samples import checked_feeds
-from trtkit.graph.shape_inference import element_types
 from trtkit.graph.source import Source
-from trtkit.graph.traversal import label, reads
+from trtkit.graph.topology import Topology
+from trtkit.graph.traversal import label
 from trtkit.isolation import calls
 
 _TIMEOUT = 600
@@ -46,17 +47,10 @@ def locate(reference: Runner, candidate: Runner, sample: Any, tolerance: Toleran
 
 def _computed(source: Source) -> list[str]:
     """The float tensors that depend on the input, in the order in which they are made."""
-    types, live, names = element_types(source.proto), set(source.inputs), []
-    for node in source.proto.graph.node:
-        if node.op_type not in ("Shape", "Size") and live.intersection(reads(node)):
-            live.update(filter(None, node.output))
-            names += [
-                name
-                for name in node.output
-                if types.get(name) in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16)
-                and node.op_type != "DequantizeLinear"
-            ]
-    return names
+    nodes, floats = source.proto.graph.node, float_tensors(source.proto)
+    live = Topology(nodes).computed_from(source.inputs, through_shapes=False)
+    made = (name for node in nodes if node.op_type != "DequantizeLinear" for name in node.output)
+    return [name for name in made if name in live and name in floats]
 
 
 def _exposed(source: Source) -> onnx.ModelProto:

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import onnx
 
+from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import all_nodes
 from trtkit.measure.profiler.layers import PROFILE_MARK, Layer
 
@@ -61,7 +62,7 @@ class _Graph:
         self.nodes = [node for node in all_nodes(model) if node.op_type != "Constant" and node.output]
         self.names = [node_name(node) for node in self.nodes]
         self._named = {name: index for index, name in enumerate(self.names)}
-        self._maker = {name: index for index, node in enumerate(self.nodes) for name in node.output if name}
+        self._producers = Topology(self.nodes).producers
         self._joiner = {
             name: index for index, node in enumerate(self.nodes) if node.op_type == "Concat" for name in node.input
         }
@@ -76,7 +77,7 @@ class _Graph:
         return listed or set(self._scan(name)) or self._made(layer.outputs)
 
     def _made(self, tensors: Sequence[str]) -> set[int]:
-        return {self._maker[name] for name in tensors if name in self._maker}
+        return {self._producers[name] for name in tensors if name in self._producers}
 
     def _node(self, text: str) -> int | None:
         """The node of this name, perhaps with what TensorRT appends to keep names apart."""

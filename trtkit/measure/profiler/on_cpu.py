@@ -8,7 +8,7 @@ import itertools
 import json
 import statistics
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from trtkit.cuda.arrays import to_host
 from trtkit.engine.runner import Runner
 from trtkit.graph import source as sources
 from trtkit.graph.reference import runtime
+from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import reads
 from trtkit.measure.profiler.layers import Layer
 from trtkit.measure.profiler.nodes import node_name
@@ -31,7 +32,7 @@ _TYPES = {"int8": "int8", "uint8": "int8", "float16": "fp16", "bfloat16": "bf16"
 def measure(runner: Runner, source: sources.Source, feeds: Any, runs: int) -> TimeProfile:
     with contextlib.closing(runner.timings(feeds, transfers=True)) as timings:
         samples = list(itertools.islice(timings, _WARMUP, _WARMUP + runs))
-    arrays = {name: np.asarray(to_host(array), order="C") for name, array in runner._arrays(feeds).items()}
+    arrays = {name: np.asarray(to_host(array), order="C") for name, array in runner.checked_feeds(feeds).items()}
     with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
         optimised, events = _traced(source, arrays, runs, Path(folder))
     return TimeProfile(
@@ -82,34 +83,24 @@ def _layers(original: onnx.GraphProto, optimised: onnx.GraphProto, events: list[
     traced = collections.defaultdict(list)
     for event in events:
         traced[event["name"].removesuffix("_kernel_time")].append(event)
-    makers = {name: node for node in original.node for name in node.output if name}
+    topology = Topology(original.node)
     kept = {name for node in optimised.node for name in (*reads(node), *node.output)}
     layers = []
     for node in optimised.node:
         own = traced[node.name][_WARMUP:]
+        absorbed = sorted(topology.ancestors(node.output, stop=kept), reverse=True)  # the nodes fused into this one
         layers.append(
             Layer(
                 node.name,
                 statistics.median(event["dur"] for event in own) / 1000 if own else None,
                 kind=node.op_type,
                 precision=_precision(own[0]["args"]) if own else "",
-                nodes=_absorbed(node.output, makers, kept),
+                nodes=tuple(node_name(topology.nodes[index]) for index in absorbed),
                 inputs=tuple(reads(node)),
                 outputs=tuple(node.output),
             )
         )
     return layers
-
-
-def _absorbed(outputs: Iterable[str], makers: Mapping[str, onnx.NodeProto], kept: set[str]) -> tuple[str, ...]:
-    """The model's nodes between these tensors and the nearest others that still exist."""
-    found: dict[str, None] = {}
-    queue = list(outputs)
-    while queue:
-        if (node := makers.get(queue.pop())) is not None and node_name(node) not in found:
-            found[node_name(node)] = None
-            queue += [name for name in node.input if name not in kept]
-    return tuple(found)
 
 
 def _precision(details: Mapping[str, Any]) -> str:

@@ -141,11 +141,7 @@ def _source_of(runner: Runner) -> sources.Source | None:
     """The ONNX model that runs, or the very file that the engine was built from if it lies beside it."""
     if runner.source or not runner.path:
         return runner.source
-    record, _ = records.read(runner.path)
-    path = runner.path.parent / Path(record.source_name).name if record else None
-    if record and path and path.is_file() and files.digest(path) == record.source_sha256:
-        return sources.read(path)
-    return None
+    return records.source_beside(runner.path, records.read(runner.path)[0])
 
 
 def _judged(times: TimeProfile, source: sources.Source | None) -> TimeProfile:
