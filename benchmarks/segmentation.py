@@ -24,17 +24,17 @@ from trtkit.cuda import driver
 from trtkit.cuda.memory import Buffer
 from trtkit.cuda.streams import Stream
 from trtkit.findings.terminal import table
-from trtkit.vision.gpu_preprocess import upload
+from trtkit.vision.gpu_preprocess import Window, upload
 from trtkit.vision.images import as_frame
 from trtkit.vision.preprocess import Scaling
-from trtkit.vision.segment import masks
-from trtkit.vision.segment.gpu import Painter, Window
+from trtkit.vision.segment.gpu import Painter
+from trtkit.vision.segment.overlay import PALETTE
 from trtkit.vision.segment.tiles import Sides, cover
 
 SIZE, PADDED = (1080, 1920), (1088, 1920)
 TARGET = 10
 FRAME = np.ascontiguousarray(np.tile(examples.nuclei()[0], (3, 4, 1))[: SIZE[0], : SIZE[1]])
-COLOUR = np.full_like(FRAME, masks.PALETTE[1])
+COLOUR = np.full_like(FRAME, PALETTE[1])
 
 Painted = tuple[np.ndarray, np.ndarray]
 
@@ -73,7 +73,7 @@ def processing(logits: np.ndarray) -> dict[str, float]:
 
         def fused() -> Painted:
             pixels = upload(stream, staging, as_frame(FRAME), copy=False)
-            window.enqueue(tensor.pointer, PADDED, pixels, tile.spot)
+            window.enqueue(tensor.pointer, PADDED, pixels, tile.placement)
             painter.enqueue(scores.pointer, tile, 0, pixels, places[0].pointer, places[1].pointer)
             for array, place in zip(results, places, strict=True):
                 stream.download(array.ctypes.data, place.pointer, array.nbytes)

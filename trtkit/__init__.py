@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "BuiltEngine": "engine.build",
-    "Classification": "vision.classify.classifier",
+    "Classification": "vision.classify.result",
     "Classifier": "vision.classify.classifier",
     "Checkup": "environment.result",
     "Comparison": "measure.comparison.result",
@@ -89,8 +89,8 @@ if TYPE_CHECKING:
     from trtkit.repair.fix import fix as fix
     from trtkit.vision.checks.boxes import check_boxes as check_boxes
     from trtkit.vision.checks.preprocessing import check_preprocessing as check_preprocessing
-    from trtkit.vision.classify.classifier import Classification as Classification
     from trtkit.vision.classify.classifier import Classifier as Classifier
+    from trtkit.vision.classify.result import Classification as Classification
     from trtkit.vision.detect.detector import Detector as Detector
     from trtkit.vision.detect.result import Detections as Detections
     from trtkit.vision.segment.result import Segmentation as Segmentation

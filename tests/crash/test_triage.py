@@ -46,7 +46,7 @@ def test_a_real_crash_is_reduced_and_bundled_and_nothing_is_left(tmp_path, monke
     failure = result.failure
     assert (failure.ending, failure.stage, failure.signal) == ("crash", "parse", "SIGFPE")
     assert "onnxparser" in failure.library
-    assert "parser.py" in failure.python_stack
+    assert "builder.py" in failure.python_stack
     assert any("DepthToSpace" in line for line in failure.last_lines)
     assert result.report.codes[:2] == ["native-crash", "onnx-invalid"]
     assert result.checks["ONNX Runtime"] == "cannot load it"

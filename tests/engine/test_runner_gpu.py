@@ -30,9 +30,9 @@ def mnist(engines):
         yield runner
 
 
-def worker_of(runner):
-    (worker,) = runner._workers._idle[0]
-    return worker
+def context_of(runner):
+    (context,) = runner._contexts._idle[0]
+    return context
 
 
 def test_fp16_takes_effect_or_the_build_says_that_it_did_not(engines):
@@ -61,17 +61,17 @@ def test_repeated_runs_become_a_graph_with_the_same_results(mnist, engines, digi
         for index in range(6):
             batch = digits[index : index + 2]
             np.testing.assert_array_equal(mnist.run(batch)["logits"], plain.run(batch)["logits"])
-        assert worker_of(mnist).replayer.graph and not worker_of(plain).replayer.graph
+        assert context_of(mnist).replayer.graph and not context_of(plain).replayer.graph
 
 
 def test_device_arrays_go_in_and_out_without_a_copy(mnist, digits):
     expected = mnist.run(digits[:4])["logits"]
     given, target = DeviceArray.from_numpy(digits[:4]), DeviceArray.empty((4, 10), np.float32)
     made = mnist.run(given, device=True)["logits"]
-    assert worker_of(mnist)._addresses == {"image": given.pointer, "logits": made.pointer}
+    assert context_of(mnist).addresses == {"image": given.pointer, "logits": made.pointer}
     for _ in range(4):
         assert mnist.run(given, out={"logits": target})["logits"] is target
-    assert worker_of(mnist).replayer.graph and worker_of(mnist)._addresses["logits"] == target.pointer
+    assert context_of(mnist).replayer.graph and context_of(mnist).addresses["logits"] == target.pointer
     mnist.run(digits[4:8], device=True)
     mnist.close()
     np.testing.assert_array_equal(made.numpy(), expected)

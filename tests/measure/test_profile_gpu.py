@@ -32,14 +32,14 @@ def shown(name, result):
 def test_the_profiler_and_the_inspector_name_the_same_layers(name, as_graph, yolo_engine, engines):
     with (
         trtkit.load(yolo_engine if name == "yolo" else engines(name)) as runner,
-        on_gpu.private_worker(runner, runner.sample()) as (worker, _, _),
+        runner.private_context(runner.sample()) as (context, _, _),
     ):
-        keep(f"{name}-inspector", text := on_gpu.inspector_json(worker))
+        keep(f"{name}-inspector", text := on_gpu.inspector_json(context))
         keep(
             f"{name}-records-{'graph' if as_graph else 'direct'}",
-            runs := on_gpu.layer_runs(worker, 9, as_graph=as_graph),
+            runs := on_gpu.layer_runs(context, 9, as_graph=as_graph),
         )
-        print(f"\n{name}: {sum(ms for _, ms in runs[-1]):.3f} ms in {len(runs[-1])} layers, {worker.replayer.graph=}")
+        print(f"\n{name}: {sum(ms for _, ms in runs[-1]):.3f} ms in {len(runs[-1])} layers, {context.replayer.graph=}")
     described = {layer if isinstance(layer, str) else layer["Name"] for layer in json.loads(text)["Layers"]}
     assert len(runs) == 9
     assert len({layer for layer, _ in runs[0]} & described) > 0.8 * len({layer for layer, _ in runs[0]})

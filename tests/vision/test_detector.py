@@ -8,9 +8,10 @@ from benchmarks.accuracy import images_of, trtkit_map, ultralytics_map
 from tests.support import models
 from tests.support.helpers import fails
 from tests.support.images import picture, same
+from trtkit.graph.outputs.boxes import Selection
 from trtkit.graph.outputs.layouts import recognise
-from trtkit.vision.detect.decoder import Selection, decode
-from trtkit.vision.letterboxing import place
+from trtkit.vision.detect.postprocess import decode
+from trtkit.vision.preprocess import place
 
 SIZE = (640, 640)
 

@@ -10,8 +10,9 @@ from benchmarks.accuracy import found_and_labelled, images_of, without_lone_clas
 from tests.support.helpers import fails
 from tests.support.images import picture, same
 from trtkit.cuda import driver
+from trtkit.graph.outputs.boxes import Selection
 from trtkit.measure.accuracy import mean_average_precision
-from trtkit.vision.detect.decoder import Selection, decode
+from trtkit.vision.detect.postprocess import decode
 from trtkit.vision.images import read_image
 from trtkit.vision.letterboxing import letterbox
 
@@ -42,7 +43,7 @@ def test_the_bus_from_every_kind_of_memory(detector, bus):
     assert first.counts() == {"bus": 1, "person": 4}
     for given in (image, pinned, trtkit.DeviceArray.from_numpy(image), np.dstack([image, image[..., 0]])):
         assert same(detector(given), first)
-    assert detector._lanes._idle[1][-1].replayer.graph
+    assert detector._lanes._idle[1][-1].context.replayer.graph
     assert trtkit.benchmark(detector, image, runs=20).clock == "CUDA events"
 
 

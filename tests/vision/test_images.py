@@ -8,7 +8,8 @@ from PIL import Image
 from tests.support.helpers import fails
 from tests.support.images import array_forms, picture
 from trtkit.vision.images import as_frame, read_image
-from trtkit.vision.letterboxing import letterbox, resize
+from trtkit.vision.letterboxing import letterbox
+from trtkit.vision.preprocess import resize
 from trtkit.vision.sources import frames
 
 sides = st.integers(1, 300)
@@ -26,10 +27,13 @@ def test_letterbox_agrees_with_ultralytics(size):
     from ultralytics.data.augment import LetterBox
 
     expected = LetterBox((640, 640))(image=picture(*size))[..., ::-1].transpose(2, 0, 1)
-    tensor, spot = letterbox(picture(*size))
+    tensor, placement = letterbox(picture(*size))
     assert np.abs(tensor[0] * 255 - expected).max() < 1.01
-    whole = np.array([[spot.left, spot.top, spot.left + spot.new_width, spot.top + spot.new_height]], np.float32)
-    np.testing.assert_allclose(spot.to_image(whole), [[0, 0, size[1], size[0]]], atol=1e-2)
+    whole = np.array(
+        [[placement.left, placement.top, placement.left + placement.new_width, placement.top + placement.new_height]],
+        np.float32,
+    )
+    np.testing.assert_allclose(placement.to_image(whole), [[0, 0, size[1], size[0]]], atol=1e-2)
 
 
 @pytest.mark.parametrize(("name", "array", "channels", "expected"), array_forms(picture()), ids=lambda v: str(v)[:12])

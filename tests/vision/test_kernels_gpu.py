@@ -11,11 +11,13 @@ from tests.support.images import array_forms, picture
 from trtkit import DeviceArray
 from trtkit.cuda.arrays import DeviceView
 from trtkit.cuda.memory import Buffer
+from trtkit.graph.outputs.boxes import Selection
 from trtkit.graph.outputs.layouts import recognise
-from trtkit.vision.detect.decoder import Selection, decode
-from trtkit.vision.gpu_preprocess import Decoder, Letterbox
+from trtkit.vision.detect.postprocess import Decoder, decode
+from trtkit.vision.gpu_preprocess import Letterbox
 from trtkit.vision.images import as_frame
-from trtkit.vision.letterboxing import letterbox, place
+from trtkit.vision.letterboxing import letterbox
+from trtkit.vision.preprocess import place
 
 pytestmark = pytest.mark.gpu
 

@@ -6,12 +6,12 @@ import pytest
 from tests.support.images import picture
 from trtkit import DeviceArray
 from trtkit.cuda.memory import Buffer
-from trtkit.vision.gpu_preprocess import upload
+from trtkit.graph.outputs import masks
+from trtkit.vision.gpu_preprocess import Window, upload
 from trtkit.vision.images import as_frame
-from trtkit.vision.letterboxing import Placement
-from trtkit.vision.preprocess import Scaling, window
-from trtkit.vision.segment import masks
-from trtkit.vision.segment.gpu import Painter, Window
+from trtkit.vision.preprocess import Placement, Scaling, to_tensor
+from trtkit.vision.segment.gpu import Painter
+from trtkit.vision.segment.overlay import paint
 from trtkit.vision.segment.tiles import Sides, cover
 
 pytestmark = pytest.mark.gpu
@@ -37,11 +37,11 @@ def test_window(stream, scaling, dtype):
     for frame in FRAMES:
         pixels = upload(stream, staging, frame, copy=False)
         stretched = [(Placement(*frame.size, *size, 0, 0), size) for size in ((28, 28), (225, 223))]
-        for spot, size in [(tile.spot, tile.size) for tile in tiles_of(frame)] + stretched:
+        for placement, size in [(tile.placement, tile.size) for tile in tiles_of(frame)] + stretched:
             target = DeviceArray.empty((len(scaling.mean), *size), dtype)
-            step.enqueue(target.pointer, size, pixels, spot)
+            step.enqueue(target.pointer, size, pixels, placement)
             stream.synchronize()
-            np.testing.assert_array_equal(target.numpy(), window(frame, spot, size, scaling).astype(dtype))
+            np.testing.assert_array_equal(target.numpy(), to_tensor(frame, placement, size, scaling).astype(dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
@@ -55,10 +55,10 @@ def test_paint_with_ties_and_nan(stream, classes, dtype):
         mask, overlay = (DeviceArray.empty(shape, np.uint8) for shape in (frame.size, (*frame.size, 3)))
         for tile in tiles_of(frame):
             part = DeviceArray.from_numpy(
-                scores[:, -tile.spot.top :, -tile.spot.left :][:, : tile.size[0], : tile.size[1]]
+                scores[:, -tile.placement.top :, -tile.placement.left :][:, : tile.size[0], : tile.size[1]]
             )
             step.enqueue(part.pointer, tile, 0.3, pixels, mask.pointer, overlay.pointer)
             stream.synchronize()
         expected = masks.labels(scores[:, : frame.size[0], : frame.size[1]], 0.3)
         np.testing.assert_array_equal(mask.numpy(), expected)
-        np.testing.assert_array_equal(overlay.numpy(), masks.paint(frame.bgr(), expected, 100))
+        np.testing.assert_array_equal(overlay.numpy(), paint(frame.bgr(), expected, 100))

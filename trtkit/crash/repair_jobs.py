@@ -17,7 +17,6 @@ from trtkit.crash.case import Feeds, pinned
 from trtkit.findings import failure, note
 from trtkit.graph.edits import constants, verification
 from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.rewrites import forms
 from trtkit.graph.shape_inference import value_types
 from trtkit.graph.source import Source
@@ -115,11 +114,13 @@ def prove(source: Source, draft: Draft, samples: Sequence[Feeds] | None) -> veri
     if proof.differences or graph_jobs.checker(original):
         return proof
     before, after = ReferenceEvaluator(original.copy()), ReferenceEvaluator(draft.model)
-    parts: list[Difference] = []
+    comparator = verification.comparator_for(original, draft.oracle)
     for feeds in samples or draft.oracle.feeds(original, Source(draft.model)):
-        sides = (dict(zip(side.output_names, side.run(None, feeds), strict=True)) for side in (before, after))
-        parts += draft.oracle.compare(*sides)
-    if wrong := next((part for part in parts if not part.passed), None):
-        raise failure("edit-changed-outputs", f"it changed output `{wrong.name}`", evidence=wrong.detail)
+        expected, actual = (
+            dict(zip(side.output_names, side.run(None, feeds), strict=True)) for side in (before, after)
+        )
+        comparator.add(expected, actual, feeds)
+    if errors := comparator.errors:
+        raise failure("edit-changed-outputs", errors[0].message, evidence=errors[0].evidence)
     how = note("reference-unavailable", "the repair was checked in ONNX's own evaluator, not in ONNX Runtime")
-    return verification.Proof([part for part in parts if part.items], findings=[how])
+    return verification.Proof([part for part in comparator.differences if part.items], findings=[how])

@@ -11,7 +11,7 @@ from trtkit.crash.case import Case, Feeds
 from trtkit.crash.fault import Fault
 from trtkit.crash.testers import CommandTester, TensorRTTester, Tester
 from trtkit.crash.trial import Trial
-from trtkit.graph.outputs.differences import TOLERANCES
+from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.releases.flavours import MODULES
 
 
@@ -40,6 +40,7 @@ class Specimen:
         if isinstance(tester, CommandTester):
             specimen.settings = {"command": list(tester.command)}
         elif isinstance(tester, TensorRTTester):
+            tolerance = TOLERANCES[case.options.precision]
             on_cpu = bool(tester.gap) and trial.ending == "wrong-output"
             halved = (case.options.precision, case.source.precision) == ("fp16", "fp32")
             specimen.needs_conversion = halved and (on_cpu or not tester.has_flags)
@@ -51,6 +52,7 @@ class Specimen:
                 "shapes": [{name: tuple(limits) for name, limits in profile.items()} for profile in case.profiles],
                 "shape_values": [{name: tuple(limits) for name, limits in profile.items()} for profile in case.values],
                 "run": "" if specimen.feeds is None else "cpu" if on_cpu else "gpu",
-                "tolerance": TOLERANCES[case.options.precision].share,
+                "tolerance": tolerance.share,
+                "score_tolerance": tolerance.task and tolerance.task.score_gap,
             }
         return specimen

@@ -18,7 +18,8 @@ from trtkit.crash.session import Bench, TensorRTWorker
 from trtkit.crash.trial import Trial
 from trtkit.findings import Finding, TrtkitError, error
 from trtkit.graph import external_data
-from trtkit.graph.outputs.differences import TOLERANCES, difference, ranked_rows
+from trtkit.graph.outputs.comparator import Comparator
+from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.graph.traversal import all_nodes
 from trtkit.isolation.worker import CAN_FORK
 from trtkit.releases.targets import Target, resolve
@@ -182,36 +183,40 @@ class TensorRTTester(Tester):
             return built  # a part that is handed NaN did not make it
         drawn = any(node.op_type.startswith(_RANDOM) for node in all_nodes(case.model))
         expected = {} if drawn else self.bench.call(graph_jobs.evaluate, case.source, feeds) or {}
-        if finding := _wrong(case, expected, outputs, runner):
+        findings = tuple(_compare(case, feeds, expected, outputs, runner))
+        if findings and findings[0].severity == "error":
             # A mismatch may come from an overflow further up, but NaN is not explained by a mere mismatch.
-            marks = (finding.code, "output-mismatch")
-            return replace(built, ending="wrong-output", stage="run", findings=(finding,), marks=marks)
-        return built if expected else replace(built, findings=(_UNCOMPARED,))
+            marks = (findings[0].code, "output-mismatch")
+            return replace(built, ending="wrong-output", stage="run", findings=findings, marks=marks)
+        return replace(built, findings=findings if expected else (_UNCOMPARED,))
 
 
 _UNCOMPARED = Finding("reference-unavailable", "note", "the outputs were not compared: there is no reference for them")
 
 
-def _wrong(case: Case, expected: Feeds, outputs: Feeds, runner: str) -> Finding | None:
-    """On random input NaN may be right, so it counts only where the reference has none. On real input it is wrong."""
-    for name, got in outputs.items():
-        wanted = expected.get(name)
-        if case.own_feeds and got.dtype.kind == "f" and (count := int(np.isnan(got).sum())):
-            both = wanted is not None and wanted.dtype.kind == "f" and bool(np.isnan(wanted).any())
-            evidence = f"{count:,} of {got.size:,} values of `{name}`" + ", in the FP32 reference too" * both
-            return error("output-not-finite", f"{runner} gives NaN", evidence=evidence)
-        if wanted is None:
-            continue
-        if wanted.shape == got.shape and ranked_rows(wanted):  # rounding shuffles the rows, but not their scores
-            wanted, got = wanted[..., 4] + 1, got[..., 4] + 1
-        elif wanted.shape == got.shape and wanted.dtype.kind == "f":
-            wanted, got = wanted[~np.isnan(wanted)], got[~np.isnan(wanted)]
-        if not (part := difference(name, wanted, got, TOLERANCES[case.options.precision])).passed:
-            evidence = f"`{name}`: {part.detail}"
-            if part.problem == "output-not-finite":
-                return error("output-not-finite", f"{runner} gives NaN or infinity", evidence=evidence)
-            return error("output-mismatch", f"{runner} gives other outputs than the reference", evidence=evidence)
-    return None
+def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: str) -> list[Finding]:
+    """An error if the outputs are wrong, as `compare` would find them, or else any doubts about that verdict.
+
+    On random input NaN may be right, so it counts only where the reference has none. On real input it is wrong.
+    """
+    outputs = dict(outputs)
+    for name, array in outputs.items():
+        reference = expected.get(name, np.zeros(0))
+        if case.own_feeds and array.dtype.kind == "f" and (count := int(np.isnan(array).sum())):
+            evidence = f"{count:,} of {array.size:,} values of `{name}`"
+            if reference.dtype.kind == "f" and np.isnan(reference).any():
+                evidence += ", in the FP32 reference too"
+            return [error("output-not-finite", f"{runner} gives NaN", evidence=evidence)]
+        if reference.dtype.kind == "f" and reference.shape == array.shape:
+            outputs[name] = np.where(np.isnan(reference), np.nan, array)
+    comparator = Comparator(TOLERANCES[case.options.precision], case.source.metadata, equal_nan=True)
+    comparator.add({name: array for name, array in expected.items() if name in outputs}, outputs, feeds)
+    if not (errors := comparator.errors):
+        return [caveat for caveat in comparator.caveats if caveat.code == "weak-evidence"]
+    evidence = f"{errors[0].message}: {errors[0].evidence}"
+    if errors[0].code == "output-not-finite":
+        return [error("output-not-finite", f"{runner} gives NaN or infinity", evidence=evidence)]
+    return [error("output-mismatch", f"{runner} gives other outputs than the reference", evidence=evidence)]
 
 
 def names_in(model: onnx.ModelProto) -> set[str]:

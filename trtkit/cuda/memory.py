@@ -46,14 +46,14 @@ class Buffer:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._memory: DeviceMemory | None = None
+        self.memory: DeviceMemory | None = None
 
     def reserve(self, size: int) -> int:
         """The address of at least `size` bytes. Growing moves the buffer and drops its content."""
-        if self._memory is None or self._memory.size < size:
-            self._memory = None
-            self._memory = DeviceMemory(self._context, size)
-        return self._memory.pointer
+        if self.memory is None or self.memory.size < size:
+            self.memory = None  # free the old block before asking for a larger one
+            self.memory = DeviceMemory(self._context, size)
+        return self.memory.pointer
 
 
 class Loan:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,20 @@ class Stream(Resource):
 
     def synchronize(self) -> None:
         check(self._api.cuStreamSynchronize(self.handle))
+
+    def timed(self, work: Callable[[], object]) -> float:
+        """The GPU's milliseconds, by CUDA events, for what `work` puts in this stream."""
+        start, end = self._timers
+        with self.context:
+            start.record(self.handle)
+            work()
+            end.record(self.handle)
+            return end.milliseconds_since(start)
+
+    @functools.cached_property
+    def _timers(self) -> tuple[Event, Event]:
+        with self.context:
+            return Event(self.context, timing=True), Event(self.context, timing=True)
 
     def wait_for(self, other: int) -> None:
         """Hold later work in this stream until all that is now in stream `other` has run."""

@@ -10,7 +10,8 @@ from trtkit.findings import Finding, Report, TrtkitError
 from trtkit.graph.edits.api import to_fp16
 from trtkit.graph.edits.result import Edit
 from trtkit.graph.source import Source
-from trtkit.repair.fix import Calibration, fix
+from trtkit.repair.calibration import Calibration
+from trtkit.repair.fix import fix
 
 _RANGE_SAMPLES = 16
 
@@ -23,7 +24,7 @@ def advisory(findings: Iterable[Finding]) -> list[Finding]:
 def prepare(source: Source, target: str | None, linted: Report, precision: str, samples: Samples) -> Edit | None:
     """An edit if lint found something, INT8 needs its scales, or the samples overflow FP16. Otherwise None."""
     given = {"feeds": samples.feeds, "images": samples.images}
-    if precision == "int8" != source.precision:
+    if precision == "int8" and source.precision != "int8":
         return fix(source, target=target, precision=precision, **given)
     edit = None
     try:

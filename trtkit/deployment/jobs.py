@@ -17,14 +17,11 @@ from trtkit.isolation.job import stage
 from trtkit.measure.benchmark import Timing, benchmark
 from trtkit.measure.comparison.compare import compare
 from trtkit.measure.comparison.result import Comparison
-from trtkit.vision.classify.classifier import Classifier
-from trtkit.vision.detect.detector import Detector
+from trtkit.vision.classify.task import accuracy
 from trtkit.vision.draw import inline
 from trtkit.vision.pipeline import Pipeline
-from trtkit.vision.segment.result import Segmentation
-from trtkit.vision.segment.segmenter import Segmenter
 from trtkit.vision.sources import frames
-from trtkit.vision.tasks import image_feeds, task_of
+from trtkit.vision.tasks import image_feeds, task_for
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Samples:
 
     def first(self, runner: Runner) -> Any:
         if self.images is not None:
-            return next(image_feeds(runner, self.images, runner.metadata))
+            return next(image_feeds(runner, self.images))
         return runner.sample(self.shapes) if self.feeds is None else as_samples(self.feeds)[0]
 
 
@@ -85,17 +82,9 @@ def time_model(model: Path, samples: Samples) -> Timing:
         return benchmark(runner, samples.first(runner), seconds=2)
 
 
-def image_shapes(model: Path, images: Any) -> list[Shape]:
-    """The shapes of the tensors that these images become."""
-    stage("load")
-    with load(model) as runner:
-        return [array.shape for feed in image_feeds(runner, images, runner.metadata) for array in feed.values()]
-
-
 def _pipeline(runner: Runner) -> Pipeline | None:
-    kinds = {"detect": Detector, "segment": Segmenter, "classify": Classifier}
     try:
-        return kinds[task_of(runner.inputs, runner.outputs, runner.metadata)](runner)
+        return task_for(runner).pipeline(runner)
     except TrtkitError as problem:
         if problem.code.startswith(("yolo-layout", "model-unsuitable")):
             return None
@@ -108,7 +97,7 @@ def _result(runner: Runner, samples: Samples) -> tuple[str, str]:
         if samples.labels is None:
             return "", ""
         outputs = (next(iter(runner.run(feed).values())) for feed in as_samples(samples.feeds))
-        return _accuracy(np.concatenate([scores.argmax(-1) for scores in outputs]), samples.labels), ""
+        return "; " + accuracy(np.concatenate([scores.argmax(-1) for scores in outputs]), samples.labels), ""
     pipeline = _pipeline(runner)
     if pipeline is None:
         return "", ""
@@ -116,22 +105,8 @@ def _result(runner: Runner, samples: Samples) -> tuple[str, str]:
         frame = next(frames(samples.images))
         found = pipeline(frame)
         text = f"; finds {found} in {Path(frame.source).name or 'the first image'}"
-        if samples.labels is not None and isinstance(pipeline, Classifier):
-            text += _accuracy(np.array([item.class_id for item in pipeline.stream(samples.images)]), samples.labels)
-        elif samples.labels is not None and isinstance(pipeline, Segmenter):
-            text += _dice(list(pipeline.stream(samples.images, overlay=False)), samples.labels)
-        return text, "" if isinstance(pipeline, Classifier) else inline(found.draw(frame), str(found))
-
-
-def _accuracy(answers: np.ndarray, labels: list[np.ndarray]) -> str:
-    if len(answers) != len(labels) or any(label.shape != answers.shape[1:] for label in labels):
-        message = f"there are {len(labels)} labels, and the answers have shape {answers.shape}"
-        raise failure("invalid-argument", message)
-    return f"; {np.count_nonzero(answers == np.array(labels))} of {answers.size} samples classified correctly"
-
-
-def _dice(found: list[Segmentation], truths: list[np.ndarray]) -> str:
-    if len(found) != len(truths):
-        raise failure("invalid-argument", f"there are {len(found)} images, and {len(truths)} true masks")
-    dice, iou = np.mean([(item.dice(truth), item.iou(truth)) for item, truth in zip(found, truths, strict=True)], 0)
-    return f"; against the true masks, mean Dice {dice:.4f} and IoU {iou:.4f}"
+        task = task_for(runner)
+        if samples.labels is not None and (score := task.score(pipeline, samples.images, samples.labels)):
+            text += f"; {score}"
+        picture = task.draw(found, frame)
+        return text, "" if picture is None else inline(picture, str(found))

@@ -30,7 +30,7 @@ from trtkit.isolation.progress import Progress
 from trtkit.linter.lint import lint
 from trtkit.releases import flavours
 from trtkit.releases.targets import resolve
-from trtkit.vision.tasks import task_of
+from trtkit.vision.tasks import image_feeds
 
 # These say what the machine lacks, not what is wrong with the model: the stage is skipped, and the flow goes on.
 _CANNOT = ("tensorrt-missing", "no-gpu", "gpu-arch-unsupported", "reference-unavailable")
@@ -155,7 +155,7 @@ class Flow:
         self._need("lint")
         assert self.source and self.onnx
         source = self.source
-        self.ranges = self.ranges or self._default_ranges(source, self.onnx)
+        self.ranges = self.ranges or self._default_ranges(source)
         profiles.check(source, self.ranges, []).require()
         self.samples = replace(self.samples, shapes=profiles.opt_shapes(self.ranges))
         if self.samples.feeds is None and self.samples.images is None and source.metadata.get("task") == "detect":
@@ -163,18 +163,14 @@ class Flow:
         summary, picture = self._trial("ONNX Runtime", jobs.try_model, self.onnx, self.samples)
         return Stage("check", "ok", summary, picture=picture)
 
-    def _default_ranges(self, source: sources.Source, path: Path) -> list[profiles.Profile]:
+    def _default_ranges(self, source: sources.Source) -> list[profiles.Profile]:
         """For each dynamic input, the range that holds the samples and a batch of one."""
         feeds, images, profile = self.samples.feeds or [], self.samples.images, {}
         for name, spec in source.inputs.items():
             arrays = [feed.get(name) if isinstance(feed, Mapping) else feed for feed in feeds]
             shapes = [array.shape for array in arrays if array is not None and spec.accepts(array.shape)]
-            if (
-                spec.dynamic
-                and images is not None
-                and task_of(source.inputs, source.outputs, source.metadata) != "detect"
-            ):
-                shapes += self._trial("ONNX Runtime", jobs.image_shapes, path, images)
+            if spec.dynamic and images is not None:
+                shapes += [feed[name].shape for feed in image_feeds(source, images)]
             shapes += filter(None, [usual_shape(spec, source.metadata)])
             if spec.dynamic and shapes:
                 least, most = (tuple(map(pick, zip(*shapes, strict=True))) for pick in (min, max))

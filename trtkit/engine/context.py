@@ -1,22 +1,36 @@
-"""One execution context with a stream of its own. Use it from one thread at a time, with its CUDA context current."""
+"""An execution context with its stream, buffers and CUDA graph: what runners and vision pipelines bind tensors with."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import collections
+import math
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from trtkit.cuda import driver
-from trtkit.cuda.memory import Loan, Pool
-from trtkit.cuda.streams import Stream
+from trtkit.cuda.arrays import DeviceArray
+from trtkit.cuda.memory import Buffer, Loan, Pool
+from trtkit.cuda.streams import Replayer, Stream
 from trtkit.engine.runtime import Engine, owned
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph.tensors import Shape
 
 
-class Execution:
-    def __init__(self, engine: Engine, profile: int) -> None:
+class ExecutionContext:
+    """Use it from one thread at a time, with its CUDA context current.
+
+    Capturing a CUDA graph costs several runs, so it waits until `direct_runs` have had the same shapes and addresses.
+    """
+
+    def __init__(self, engine: Engine, profile: int, *, cuda_graphs: bool, direct_runs: int = 2) -> None:
         self.engine = engine
         self.stream = Stream(engine.cuda)
+        self.replayer = Replayer(self.stream, enabled=cuda_graphs and not engine.on_host, direct_runs=direct_runs)
+        self.addresses: dict[str, int] = {}
+        self.output_shapes: dict[str, Shape] = {}
+        self._buffers: dict[str, Buffer] = collections.defaultdict(lambda: Buffer(engine.cuda))
+        self._configured: object = None
+        self._late: dict[str, LateOutput] = {}
         self._objects = owned(self, engine.cuda)
         self._objects.append(engine)
         with driver.setup_lock:
@@ -42,11 +56,44 @@ class Execution:
         return failure(code, message, where=self.engine.name, evidence="\n".join(self.engine.trt.take_messages()))
 
     def bind(self, name: str, address: int) -> None:
-        if not self.native.set_tensor_address(name, address):
-            raise self._refusal("run-failed", f"TensorRT refused the address of `{name}`")
+        if self.addresses.get(name) != address:
+            self.replayer.reset()
+            if not self.native.set_tensor_address(name, address):
+                raise self._refusal("run-failed", f"TensorRT refused the address of `{name}`")
+            self.addresses[name] = address
 
-    def set_shapes(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
-        """Set the input shapes and return the outputs'. An axis whose size depends on the data is -1."""
+    def bind_buffer(self, name: str, size: int) -> int:
+        """Bind a tensor to this context's own memory, grown to `size` bytes, and return the address."""
+        self.bind(name, address := self._buffers[name].reserve(size))
+        return address
+
+    def allocate(self, shapes: Mapping[str, Shape], unsuitable: str) -> dict[str, DeviceArray]:
+        """Set the input shapes, and bind every tensor to this context's own memory, with zeros in the inputs.
+
+        The arrays are valid until the next call. `unsuitable` is the code to raise if an output's size is not fixed.
+        """
+        self.set_shapes(shapes, {})
+        if any(-1 in shape for shape in self.output_shapes.values()):
+            raise failure(unsuitable, "the size of an output depends on the data", where=self.engine.name)
+        specs, arrays = self.engine.inputs | self.engine.outputs, {}
+        for name, shape in {**shapes, **self.output_shapes}.items():
+            self.bind_buffer(name, math.prod(shape) * specs[name].dtype.itemsize)
+            memory = self._buffers[name].memory
+            assert memory
+            arrays[name] = DeviceArray(memory, shape, specs[name].dtype)
+        for name in shapes:
+            self.stream.zero(arrays[name].pointer, arrays[name].nbytes)
+        return arrays
+
+    def set_shapes(self, shapes: Mapping[str, Shape], values: Mapping[str, Shape]) -> None:
+        """Set the input shapes, and find `output_shapes`, in which an axis whose size depends on the data is -1.
+
+        `values` are those of the inputs that hold shapes, which have to be bound already.
+        """
+        if self._configured == (shapes, values):
+            return
+        self._configured = None
+        self.replayer.reset()
         self.engine.trt.take_messages()
         message = "the model cannot work on " + ", ".join(f"`{name}` {shape}" for name, shape in shapes.items())
         for name, shape in shapes.items():
@@ -58,10 +105,10 @@ class Execution:
             raise self._refusal("shape-mismatch", message) from None
         if not all(self.engine.outputs[name].accepts(shape) for name, shape in outputs.items()):
             raise self._refusal("shape-mismatch", message)
-        return outputs
+        self.output_shapes, self._configured = outputs, (shapes, values)
 
-    def allocate_on_demand(self, name: str, pool: Pool) -> LateOutput:
-        late = LateOutput(pool)
+    def allocate_on_demand(self, name: str, pool: Pool) -> None:
+        late = self._late[name] = LateOutput(pool)
 
         class Allocator(self.engine.trt.module.IOutputAllocator):  # type: ignore[name-defined]
             def reallocate_output(self, tensor: str, memory: int, size: int, alignment: int) -> int:
@@ -73,14 +120,18 @@ class Execution:
         allocator = Allocator()
         self._objects.insert(1, allocator)
         self.native.set_output_allocator(name, allocator)
-        return late
-
-    def capturable(self) -> bool:
-        return self.engine.trt.can_capture(self.native, int(self.stream))
 
     def enqueue(self) -> None:
         if not self.native.execute_async_v3(int(self.stream)):
             raise self._refusal("run-failed", "TensorRT could not run the engine")
+
+    def launch(self, enqueue: Callable[[], None] | None = None) -> None:
+        """Queue the engine, as a CUDA graph where possible. `enqueue` queues it with other work for the same graph."""
+        enqueue = enqueue or self.enqueue
+        if not self._late and (self.replayer.graph or self.engine.trt.can_capture(self.native, int(self.stream))):
+            self.replayer.run(enqueue)
+        else:
+            enqueue()
 
 
 class LateOutput:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Generator, Mapping
 from typing import Any
 
 import numpy as np
 
 from trtkit.cuda.arrays import to_host
-from trtkit.engine.runner import Runner, check_target, closed_error
+from trtkit.engine.runner import Runner, check_target, closed_error, host_milliseconds
 from trtkit.findings import Report, failure
 from trtkit.graph.reference import open_session
 from trtkit.graph.source import Source
@@ -48,9 +47,7 @@ class OnnxRunner(Runner):
 
     def timings(self, feeds: Any, *, transfers: bool) -> Generator[float, None, None]:
         while True:
-            started = time.perf_counter()
-            self.run(feeds)
-            yield (time.perf_counter() - started) * 1000
+            yield host_milliseconds(lambda: self.run(feeds))
 
     def close(self) -> None:
         self._session = None

@@ -33,7 +33,7 @@ class Options:
             raise failure("invalid-argument", f"the optimisation level is 0 to 5, not {self.optimization_level!r}")
 
     def for_model(self, source: Source) -> Options:
-        """The options to build `source` with. A precision that is written into the graph overrides the one asked for."""
+        """The options to build `source` with. A precision written into the graph overrides the one asked for."""
         if self.precision == "int8" and source.precision != "int8":
             message = f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales"
             advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'

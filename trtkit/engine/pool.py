@@ -1,4 +1,4 @@
-"""Lending things that one thread at a time may use, such as execution contexts."""
+"""A thread-safe object pool, for execution contexts and the like."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from trtkit.engine.runner import closed_error
 T = TypeVar("T")
 
 
-class Lender(Generic[T]):
-    """Makes an item only when all of its kind are out, so their number follows the peak of concurrent use."""
+class ObjectPool(Generic[T]):
+    """Makes an item only when all of its kind are in use, so their number follows the peak of concurrent use."""
 
     def __init__(self, name: str, make: Callable[[int], T]) -> None:
         self._name = name
         self._make: Callable[[int], T] | None = make
         self._idle: dict[int, list[T]] = {}
-        self._lock = threading.RLock()  # an abandoned generator may give its item back from the garbage collector
+        self._lock = threading.RLock()  # an abandoned generator may release its item from the garbage collector
 
-    def take(self, kind: int) -> T:
+    def acquire(self, kind: int) -> T:
         with self._lock:
             if (make := self._make) is None:
                 raise closed_error(self._name)
@@ -29,18 +29,18 @@ class Lender(Generic[T]):
                 return idle.pop()
         return make(kind)
 
-    def give_back(self, kind: int, item: T) -> None:
+    def release(self, kind: int, item: T) -> None:
         with self._lock:
             if self._make:
                 self._idle.setdefault(kind, []).append(item)
 
     @contextlib.contextmanager
-    def lent(self, kind: int) -> Iterator[T]:
-        item = self.take(kind)
+    def borrow(self, kind: int) -> Iterator[T]:
+        item = self.acquire(kind)
         try:
             yield item
         finally:
-            self.give_back(kind, item)
+            self.release(kind, item)
 
     def close(self) -> None:
         """Drop the idle items now, and the others as they come back."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Generator, Mapping, Sequence
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -155,3 +156,9 @@ def _wrong_shape(spec: TensorSpec, shape: tuple[int, ...], where: str) -> Findin
     else:
         advice = "give it the model's shape, or export the model with dynamic axes"
     return error("shape-mismatch", message, where=where, evidence=f"{shape}; needed: {spec.shape}", help=advice)
+
+
+def host_milliseconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return (time.perf_counter() - started) * 1000

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from trtkit.cuda import nvtx
 from trtkit.cuda.arrays import to_host
-from trtkit.cuda.streams import Event
 from trtkit.engine import record as records
 from trtkit.engine.plan import Plan
-from trtkit.engine.pool import Lender
+from trtkit.engine.pool import ObjectPool
 from trtkit.engine.profiles import parse
 from trtkit.engine.runner import Array, Runner, closed_error
 from trtkit.engine.runtime import Engine
-from trtkit.engine.transfers import Results, Worker
+from trtkit.engine.transfers import OutputMemory, RunContext
 from trtkit.findings import Report
 from trtkit.graph.metadata import describe
 from trtkit.graph.tensors import Shape
@@ -40,8 +40,8 @@ class TrtRunner(Runner):
         self.report, self._value_ranges = Report(findings), engine.value_ranges
         self.cuda_graphs, self.path = cuda_graphs, plan.path
         self._engine: Engine | None = engine
-        self._results = results = Results(engine.cuda)
-        self._workers = Lender(self.name, lambda profile: Worker(engine, profile, results, cuda_graphs))
+        self._memory = memory = OutputMemory(engine.cuda)
+        self._contexts = ObjectPool(self.name, lambda profile: RunContext(engine, profile, memory, cuda_graphs))
 
     @property
     def engine(self) -> Engine:
@@ -52,27 +52,36 @@ class TrtRunner(Runner):
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
         arrays, values = self._prepare(feeds)
         targets = self._targets(out)
-        with nvtx.span("trtkit run"), self._worker(arrays, values) as worker:
-            return worker.enqueue(arrays, values, targets, device)
+        with nvtx.span("trtkit run"), self._context(arrays, values) as context:
+            return context.submit(arrays, values, targets, device)
 
     def timings(self, feeds: Any, *, transfers: bool) -> Generator[float, None, None]:
         arrays, values = self._prepare(feeds)
-        with self._worker(arrays, values) as worker:
-            outputs = worker.enqueue(arrays, values, {}, False)
-            worker.stream.synchronize()
-            start, end = Event(self.engine.cuda, timing=True), Event(self.engine.cuda, timing=True)
+        with self._context(arrays, values) as context:
+            outputs = context.submit(arrays, values, {}, False)
+            context.stream.synchronize()
+            with_copies = functools.partial(context.submit, arrays, values, self._targets(outputs), False)
             while True:
-                start.record(worker.stream.handle)
-                if transfers:
-                    worker.enqueue(arrays, values, self._targets(outputs), False)
-                else:
-                    worker.launch()
-                end.record(worker.stream.handle)
-                yield end.milliseconds_since(start)
+                yield context.stream.timed(with_copies if transfers else context.launch)
+
+    @contextlib.contextmanager
+    def private_context(self, feeds: Any) -> Iterator[tuple[RunContext, Mapping[str, Any], Mapping[str, Any]]]:
+        """A context that has run once, its inputs and its outputs. It is never reused, so a profiler may attach."""
+        engine, (arrays, values) = self.engine, self._prepare(feeds)
+        number = engine.profile_for({name: array.shape for name, array in arrays.items()}, values)
+        with engine.cuda, contextlib.closing(OutputMemory(engine.cuda)) as memory:
+            context = RunContext(engine, number, memory, True)
+            try:
+                outputs = context.submit(arrays, values, {}, False)
+                context.stream.synchronize()
+                yield context, arrays, outputs
+            finally:
+                context.stream.synchronize()
+                context.replayer.reset()  # the graph goes before the context whose events it records
 
     def close(self) -> None:
-        self._workers.close()
-        self._results.close()
+        self._contexts.close()
+        self._memory.close()
         self._engine = None
 
     def _prepare(self, feeds: Any) -> tuple[dict[str, Array], dict[str, Shape]]:
@@ -83,14 +92,14 @@ class TrtRunner(Runner):
         return arrays, {name: tuple(to_host(arrays[name]).ravel().tolist()) for name in engine.shape_inputs}
 
     @contextlib.contextmanager
-    def _worker(self, arrays: Mapping[str, Array], values: Mapping[str, Shape]) -> Iterator[Worker]:
-        """A worker whose profile suits the feeds. Its stream has drained when the block ends, however that is."""
+    def _context(self, arrays: Mapping[str, Array], values: Mapping[str, Shape]) -> Iterator[RunContext]:
+        """A context whose profile suits the feeds. Its stream has drained when the block ends, however that is."""
         engine = self.engine
         profile = engine.profile_for({name: array.shape for name, array in arrays.items()}, values)
         with engine.cuda:
-            worker = self._workers.take(profile)
+            context = self._contexts.acquire(profile)
             try:
-                yield worker
+                yield context
             finally:
-                worker.stream.synchronize()
-                self._workers.give_back(profile, worker)
+                context.stream.synchronize()
+                self._contexts.release(profile, context)

@@ -9,8 +9,9 @@ from typing import Literal
 import numpy as np
 
 from trtkit.findings import Finding, TrtkitError, failure
-from trtkit.graph.outputs import heads
-from trtkit.graph.outputs.differences import Difference, Tolerance
+from trtkit.graph.outputs.comparator import Comparator
+from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.outputs.tolerance import EXPORT, EXPORT_FP16
 from trtkit.graph.reference import open_session
 from trtkit.graph.source import Source
 from trtkit.isolation.job import stage
@@ -59,9 +60,8 @@ def check(source: Source, cases: list[Case]) -> list[Difference]:
     """For a child process."""
     stage("load")
     session, _ = open_session(source)
-    tolerance = Tolerance(1e-3 if source.precision == "fp32" else 3e-2, 1e-3)
+    comparator = Comparator(EXPORT if source.precision == "fp32" else EXPORT_FP16, source.metadata)
     stage("run")
-    parts: dict[str, Difference] = {}
     for case in cases:
         try:
             results = session.run(None, {name: case.feeds[name] for name in source.inputs})
@@ -69,9 +69,8 @@ def check(source: Source, cases: list[Case]) -> list[Difference]:
             raise _fault(case, str(problem).strip()) from None
         if len(results) != len(case.expected):
             raise _fault(case, f"it has {len(results)} outputs, and torch gave {len(case.expected)}")
-        for name, wanted, got in zip(source.outputs, case.expected, results, strict=True):
-            for found in heads.differences(name, wanted, got, tolerance):
-                if not found.passed:
-                    raise _fault(case, f"`{found.name}`: {found.detail}")
-                parts[found.name] = parts[found.name].merged(found) if found.name in parts else found
-    return list(parts.values())
+        expected, actual = (dict(zip(source.outputs, arrays, strict=True)) for arrays in (case.expected, results))
+        comparator.add(expected, actual, case.feeds)
+        if errors := comparator.errors:
+            raise _fault(case, f"{errors[0].message}: {errors[0].evidence}")
+    return comparator.differences

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -33,11 +34,11 @@ def in_notebook() -> bool:
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callback]:
     """A callback that shows the current stage in a notebook or on standard error, until the block ends."""
-    from tqdm import auto, notebook
+    from tqdm import auto
 
     with contextlib.ExitStack() as stack:
         style = {"bar_format": "[{elapsed}] {desc}", "leave": False, "miniters": 0}
-        if issubclass(auto.tqdm, notebook.tqdm):
+        if in_notebook() and importlib.util.find_spec("ipywidgets"):
             from IPython.display import display
 
             bar = auto.tqdm(display=False, **style)

@@ -9,7 +9,7 @@ import numpy as np
 
 from trtkit.files import read_text
 from trtkit.findings import failure
-from trtkit.vision.detect.decoder import overlap
+from trtkit.graph.outputs.boxes import box_iou
 from trtkit.vision.detect.result import Detections
 
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -54,7 +54,7 @@ def _hits(found: Detections, truth: Detections) -> np.ndarray:
     levels = np.arange(len(_THRESHOLDS))
     for index in np.argsort(-found.scores, kind="stable") if len(truth) else ():
         ious = (
-            np.nan_to_num(overlap(found.boxes[index], truth.boxes)) * (truth.class_ids == found.class_ids[index]) * free
+            np.nan_to_num(box_iou(found.boxes[index], truth.boxes)) * (truth.class_ids == found.class_ids[index]) * free
         )
         best = ious.argmax(axis=1)
         hits[index] = ious[levels, best] >= _THRESHOLDS

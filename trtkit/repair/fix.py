@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,20 +13,14 @@ import onnx
 
 from trtkit import files
 from trtkit.engine.options import Options
-from trtkit.findings import Report, TrtkitError, failure, warning
+from trtkit.findings import Report, TrtkitError, warning
 from trtkit.graph.edits import api
 from trtkit.graph.edits.result import Edit, editable
-from trtkit.graph.reference import Feeds
-from trtkit.graph.samples import batches, checked_feeds
 from trtkit.graph.source import Model, Source
 from trtkit.graph.traversal import opset
 from trtkit.linter.lint import lint
 from trtkit.releases.targets import resolve
-from trtkit.vision.inputs import image_input, input_size
-from trtkit.vision.letterboxing import letterbox
-from trtkit.vision.sources import frames
-
-MOST_IMAGES = 200
+from trtkit.repair.calibration import Calibration
 
 
 def fix(
@@ -51,7 +44,7 @@ def fix(
 
     Args:
         feeds: real input, for the checks and for calibration: an array, a dict of arrays, or a list of either.
-        images: files or folders instead, of which the first 200 are used. They are letterboxed as for YOLO, unless
+        images: files or folders instead, of which the first 200 are used. They are prepared as `compare` does, unless
             `preprocess` turns each BGR image into the model's input.
         keep: nodes or operator types to leave in FP32.
         simplify: run onnxsim, if it is installed.
@@ -95,67 +88,6 @@ def _of_any_size(source: Source) -> Source:
         if len(axes := value.type.tensor_type.shape.dim) == 4:
             axes[2].dim_param, axes[3].dim_param = "height", "width"
     return Source(model, source.path)
-
-
-class Calibration:
-    """The user's samples, in the form that the model takes at each step."""
-
-    def __init__(
-        self, source: Source, feeds: Any, images: Any, preprocess: Callable[[np.ndarray], Any] | None = None
-    ) -> None:
-        if feeds is not None and images is not None:
-            raise failure("invalid-argument", "give feeds or images, not both")
-        self.report, self._images = Report(), []
-        if images is not None:
-            pictures = (np.array(frame.bgr()) for frame in itertools.islice(frames(images), MOST_IMAGES))
-            if preprocess:
-                feeds = list(map(preprocess, pictures))
-            elif image_input(source.inputs):
-                self._images = list(pictures)
-            else:
-                raise failure(
-                    "invalid-argument",
-                    f"{source.name} does not take one RGB image",
-                    help="give `preprocess`, or `feeds`",
-                )
-            if self._images and source.metadata.get("task") != "detect":
-                message = "the images were letterboxed and scaled to 0..1, as for YOLO"
-                self.report = Report(
-                    [
-                        warning(
-                            "weak-evidence",
-                            message,
-                            help="if the model expects otherwise, give `preprocess` or `feeds`",
-                        )
-                    ]
-                )
-        self._feeds = checked_feeds(source, feeds)
-
-    def fitted(self, source: Source, most: int | None = None) -> list[Feeds] | None:
-        feeds = self._feeds
-        if self._images and (spec := image_input(source.inputs)):
-            size = input_size(spec, source.metadata)
-            feeds = [{spec.name: letterbox(image, size)[0].astype(spec.dtype)} for image in self._images[:most]]
-        if not feeds:
-            return None
-        feeds = [part for feed in feeds for part in batches(feed, source.inputs)]
-        return [_regrouped(feeds[start:] + feeds[:start], source) for start in _starts(feeds, source)][:most]
-
-
-def _starts(feeds: list[Feeds], source: Source) -> range:
-    name, spec = next(iter(source.inputs.items()))
-    have, need = (feeds[0][name].shape or (1,))[0], (spec.shape or (1,))[0]
-    return range(0, len(feeds), max(need // max(have, 1), 1))
-
-
-def _regrouped(feeds: list[Feeds], source: Source) -> Feeds:
-    """The first feed, filled up from the following ones if the batch has grown."""
-    feed = dict(feeds[0])
-    for name, spec in source.inputs.items():
-        if spec.shape and len(feed[name]) != spec.shape[0] > 0:
-            parts = itertools.islice(itertools.cycle(feeds), spec.shape[0])
-            feed[name] = np.concatenate([part[name] for part in parts])[: spec.shape[0]]
-    return feed
 
 
 class _Chain:

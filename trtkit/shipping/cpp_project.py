@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,17 +14,17 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Finding, Report, failure, note, warning
 from trtkit.graph import fp16
 from trtkit.graph import source as sources
+from trtkit.graph.outputs.tolerance import SELF_TEST
+from trtkit.isolation import calls
 from trtkit.releases.versions import cut
 from trtkit.shipping import cpp_constants, project_files
 from trtkit.shipping.cpp_constants import constant
-from trtkit.shipping.cpp_tasks import TASKS, Task, Tensors, choose
+from trtkit.shipping.cpp_tasks import PROJECTS, Project, Tensors, choose
 from trtkit.shipping.engine_info import Cargo
 from trtkit.shipping.result import Shipment
 from trtkit.shipping.self_test import Recording
 from trtkit.vision.gpu_preprocess import KERNELS
 
-# How far another engine of the same model may stray. FP32 engines use TF32, so they too differ from ONNX Runtime.
-TOLERANCES = {"fp32": 0.01, "fp16": 0.03, "int8": 0.15}
 COMMANDS = ("cmake -S . -B build", "cmake --build build -j", "build/self_test")
 
 _TEMPLATES = project_files.TEMPLATES / "cpp"
@@ -55,8 +56,8 @@ def cpp(
         plugins: shared libraries that the engine needs.
         settings: those of `Detector`, `Segmenter` or `Classifier`, such as `confidence`, `mean` or `names`.
     """
-    if task not in (None, *TASKS):
-        raise failure("invalid-argument", f"task must be one of {', '.join(TASKS)}, not {task!r}")
+    if task not in (None, *PROJECTS):
+        raise failure("invalid-argument", f"task must be one of {', '.join(PROJECTS)}, not {task!r}")
     target = project_files.vacant(folder)
     with contextlib.closing(Cargo(engine, onnx, plugins)) as cargo:
         project, findings = choose(cargo, task or (None if feeds is None else "tensors"), settings, images is not None)
@@ -73,7 +74,7 @@ def cpp(
     return Shipment(target, written, details, list(COMMANDS), Report(findings))
 
 
-def _write(folder: Path, project: Task, recording: Recording) -> None:
+def _write(folder: Path, project: Project, recording: Recording) -> None:
     cargo = project.cargo
     content = cargo.plan.content()  # without Ultralytics' prefix
     files.write(folder / "model" / "model.engine", content)
@@ -86,7 +87,7 @@ def _write(folder: Path, project: Task, recording: Recording) -> None:
     testing = [
         constant("recorded", recording.count, "samples"),
         constant("recorded_engine", checksum, "the CRC-32 of the engine that ran them", "std::optional<std::uint32_t>"),
-        constant("tolerance", TOLERANCES[cpp_constants.precision_of(cargo) or "fp16"]),
+        constant("tolerance", SELF_TEST[cpp_constants.precision_of(cargo) or "fp16"]),
         *recording.constants,
     ]
     building = cpp_constants.building(cargo, _write_onnx(folder, cargo), cargo.copy_plugins(folder, "model/plugins"))
@@ -114,11 +115,12 @@ def _write_onnx(folder: Path, cargo: Cargo) -> str:
     sources.save(cargo.source.copy(), folder / plain)
     if (cpp_constants.precision_of(cargo), cargo.source.precision) != ("fp16", "fp32"):
         return plain
-    sources.save(fp16.convert(cargo.source)[0], folder / typed)
+    converted, _ = calls.call("the conversion to FP16", functools.partial(fp16.convert, cargo.source), timeout=600)
+    sources.save(converted, folder / typed)
     return typed
 
 
-def _readme(project: Task) -> dict[str, str]:
+def _readme(project: Project) -> dict[str, str]:
     cargo, tensors = project.cargo, isinstance(project, Tensors)
     if cargo.runner:
         recorded = f"`self_test` compares with the results in `recorded/`, which came from {cargo.runner.backend}."
@@ -138,7 +140,7 @@ def _readme(project: Task) -> dict[str, str]:
     }
 
 
-def _gaps(project: Task) -> list[Finding]:
+def _gaps(project: Project) -> list[Finding]:
     """What this machine could not give the project."""
     cargo, findings = project.cargo, []
     if cargo.runner is None:

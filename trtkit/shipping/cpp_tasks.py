@@ -11,6 +11,7 @@ import numpy as np
 
 from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, TrtkitError, failure, note, warning
+from trtkit.graph.outputs.boxes import MAX_CANDIDATES
 from trtkit.graph.tensors import TensorSpec
 from trtkit.shipping import self_test as recordings
 from trtkit.shipping.cpp_constants import constant, literal, strings
@@ -18,19 +19,19 @@ from trtkit.shipping.engine_info import Cargo
 from trtkit.shipping.self_test import Recording
 from trtkit.shipping.shape_runner import Outline
 from trtkit.vision.classify.classifier import Classifier
-from trtkit.vision.detect.decoder import MAX_CANDIDATES
 from trtkit.vision.detect.detector import Detector
-from trtkit.vision.inputs import Batches
-from trtkit.vision.letterboxing import PADDING
+from trtkit.vision.inputs import ImageInput
 from trtkit.vision.network import Network
-from trtkit.vision.segment import masks
-from trtkit.vision.segment.segmenter import Segmenter, sides_of
+from trtkit.vision.preprocess import PADDING
+from trtkit.vision.segment.overlay import PALETTE, weight_for
+from trtkit.vision.segment.segmenter import Segmenter
+from trtkit.vision.segment.tiles import sides_of
 from trtkit.vision.tasks import task_of
 
 _REAL_IMAGES = "ship again with `--images` that are like those it will see"
 
 
-class Task(abc.ABC):
+class Project(abc.ABC):
     """A project for `cargo`. Making one raises if the model does not suit the task."""
 
     name: ClassVar[str]
@@ -78,20 +79,24 @@ class Task(abc.ABC):
         return f"inline constexpr Type {side}_type = Type::Float{16 if half else 32};"
 
     def _network(self) -> Network:
-        return Network(self.runner, self.settings.get("mean", 0.0), self.settings.get("std", 1.0), self.name)
+        return Network(
+            self.runner, ImageInput(self.runner, self.settings.get("mean", 0.0), self.settings.get("std", 1.0))
+        )
 
     def _network_constants(self, network: Network, names: list[str]) -> list[str]:
-        means, deviations = (np.array(part, np.float32) for part in (network.scaling.mean, network.scaling.std))
+        means, deviations = (
+            np.array(part, np.float32) for part in (network.input.scaling.mean, network.input.scaling.std)
+        )
         return [
             *self._image_constants(network.output.name, names),
             constant("output", network.output.name),
-            constant("channels", network.channels, "1 is grey; 3 is red, green and blue"),
+            constant("channels", network.input.channels, "1 is grey; 3 is red, green and blue"),
             constant("mean", means, "the input is (pixel / 255 - mean) / deviation", "std::vector<float>"),
             constant("deviation", deviations, kind="std::vector<float>"),
         ]
 
 
-class Tensors(Task):
+class Tensors(Project):
     name, summary = "tensors", "Runs a TensorRT engine on named tensors."
     templates, sources = ("tensors",), ("runner.cpp",)
 
@@ -113,7 +118,7 @@ def _native(array: np.ndarray) -> np.ndarray:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-class Classify(Task):
+class Classify(Project):
     name, summary, pipeline = "classify", "Classifies images with a TensorRT engine.", Classifier
     templates, kernels = ("images", "network", "classify"), ("letterbox.cu",)
     sources = ("image.cpp", "network.cu", "classifier.cpp")
@@ -133,7 +138,7 @@ def _size(size: tuple[int, int]) -> list[str]:
     return [constant("height", size[0]), constant("width", size[1])]
 
 
-class Segment(Task):
+class Segment(Project):
     name, summary, pipeline = "segment", "Finds masks in images of any size with a TensorRT engine.", Segmenter
     templates, kernels = ("images", "network", "segment"), ("letterbox.cu", "masks.cu")
     sources = ("image.cpp", "network.cu", "segmenter.cu")
@@ -142,7 +147,9 @@ class Segment(Task):
     def settle(self) -> list[str]:
         self._segmenter = segmenter = Segmenter(self.runner, **self.settings)
         network = self._network()
-        sides = [(*side.least, *side.most) for side in sides_of(network, segmenter.stride, self.settings.get("tile"))]
+        sides = [
+            (*side.least, *side.most) for side in sides_of(network.input, segmenter.stride, self.settings.get("tile"))
+        ]
         return [
             *self._network_constants(network, segmenter.names),
             constant("threshold", float(segmenter.threshold)),
@@ -150,8 +157,8 @@ class Segment(Task):
             constant("stride", segmenter.stride, "the input's sides are multiples of this"),
             constant("overlap", segmenter.overlap, "pixels that neighbouring tiles share"),
             constant("sides", sides, "least height and width, then greatest", "std::vector<std::array<int, 4>>"),
-            constant("opacity", masks.weight_for(self.settings.get("opacity", 0.5)), "out of 256"),
-            constant("palette", masks.PALETTE.ravel().tolist(), "BGR for each class", "Bytes"),
+            constant("opacity", weight_for(self.settings.get("opacity", 0.5)), "out of 256"),
+            constant("palette", PALETTE.ravel().tolist(), "BGR for each class", "Bytes"),
         ]
 
     def record(self, samples: Any) -> Recording:
@@ -167,7 +174,7 @@ class Segment(Task):
         return recording
 
 
-class Detect(Task):
+class Detect(Project):
     name, summary, pipeline = "detect", "Finds YOLO boxes in images of any size with a TensorRT engine.", Detector
     templates, kernels = ("images", "detect"), ("letterbox.cu", "detect.cu")
     sources = ("image.cpp", "detector.cu")
@@ -175,11 +182,11 @@ class Detect(Task):
 
     def settle(self) -> list[str]:
         self._detector = detector = Detector(self.runner, **self.settings)
-        layout, self._selection = detector.layout, detector._selection
-        selection, (image,) = self._selection, self.cargo.inputs.values()
+        layout, self._selection = detector.layout, detector.selection
+        selection = self._selection
         return [
             *self._image_constants(layout.boxes, detector.names),
-            constant("batch", Batches(self.runner, image, detector.size).smallest),
+            constant("batch", ImageInput(self.runner).shape(detector.size)[0]),
             *_size(detector.size),
             constant("padding", PADDING, "the grey around the image"),
             constant("confidence", np.float32(selection.confidence)),
@@ -226,19 +233,21 @@ def _classes(classes: tuple[int, ...] | None) -> str:
     return f"inline const std::optional<{kind}> classes = {value};  // keep only these"
 
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Tensors, Classify, Detect, Segment)}
+PROJECTS: dict[str, type[Project]] = {task.name: task for task in (Tensors, Classify, Detect, Segment)}
 
 
-def choose(cargo: Cargo, name: str | None, settings: Mapping[str, Any], images: bool) -> tuple[Task, list[Finding]]:
+def choose(cargo: Cargo, name: str | None, settings: Mapping[str, Any], images: bool) -> tuple[Project, list[Finding]]:
     """The task of this name; or else the one that suits the model, which is plain tensors if no other does."""
     if name is not None:
-        return TASKS[name](cargo, settings), []
+        return PROJECTS[name](cargo, settings), []
     shapes = [spec.shape or () for spec in cargo.inputs.values()]
     if len(shapes) != 1 or len(shapes[0]) != 4:
         return Tensors(cargo, settings), []
     likely = task_of(cargo.inputs, cargo.outputs, cargo.metadata)
+    if likely not in PROJECTS:  # a task that has no C++ templates
+        return Tensors(cargo, settings), []
     try:
-        return TASKS[likely](cargo, settings), []
+        return PROJECTS[likely](cargo, settings), []
     except TrtkitError as problem:
         if (
             settings

@@ -1,64 +1,81 @@
-"""What image tensors a runner takes."""
+"""A model's image input: the sizes and batches that it takes, and the tensors that images become."""
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from trtkit.engine.runner import Runner
 from trtkit.findings import failure
-from trtkit.graph.tensors import TensorSpec
+from trtkit.graph.source import Source
+from trtkit.graph.tensors import Shape
+from trtkit.vision.images import Frame
+from trtkit.vision.preprocess import Placement, Scaling, to_tensor
 
-_DEFAULT_SIDE = 640
 _HOST_BATCH = 8
 
 
-def image_input(inputs: Mapping[str, TensorSpec]) -> TensorSpec | None:
-    """The model's input, if it has just one and that is a float (batch, 3, height, width) tensor."""
-    spec = next(iter(inputs.values())) if len(inputs) == 1 else None
-    usable = spec and spec.shape and len(spec.shape) == 4 and spec.shape[1] in (3, -1)
-    return spec if spec and usable and spec.dtype.name in ("float32", "float16") else None
+class ImageInput:
+    """The one float (batch, channels, height, width) input of a model. Raises `code` if it has no such input.
 
+    `ranges` holds its shapes in each profile of an engine. Images become `(pixel / 255 - mean) / std`.
+    """
 
-def input_size(
-    spec: TensorSpec, metadata: Mapping[str, Any], size: int | Sequence[int] | None = None, tuned: Sequence[int] = ()
-) -> tuple[int, int]:
-    """Height and width: as asked, or else as the model is fixed, the engine tuned or the export recorded."""
-    if size is None:
-        guess = tuned[2:] or metadata.get("imgsz", (_DEFAULT_SIDE,) * 2)
-        size = [usual if own == -1 else own for own, usual in zip((spec.shape or ())[2:], guess, strict=True)]
-    sides = list(size) if isinstance(size, Sequence) else [size, size]
-    if len(sides) != 2 or not all(isinstance(side, int) and side > 0 for side in sides):
-        raise failure("invalid-argument", f"size must be a side or (height, width), in pixels, not {size!r}")
-    return sides[0], sides[1]
+    def __init__(
+        self,
+        model: Runner | Source,
+        mean: float | Sequence[float] = 0.0,
+        std: float | Sequence[float] = 1.0,
+        *,
+        channels: Sequence[int] = (1, 3),
+        code: str = "model-unsuitable",
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        spec = next(iter(model.inputs.values())) if len(model.inputs) == 1 else None
+        shape = spec.shape if spec and spec.shape and spec.dtype.name in ("float32", "float16") else ()
+        if spec is None or len(shape) != 4 or shape[1] not in (*channels, -1):
+            wanted = f"(batch, {' or '.join(map(str, channels))}, height, width)"
+            message = f"{model.name} does not take one float tensor of shape {wanted}"
+            raise failure(code, message, evidence=", ".join(map(str, model.inputs.values())))
+        self.model_name, self.name, self.dtype, self.declared = model.name, spec.name, spec.dtype, shape
+        self.metadata = model.metadata if metadata is None else metadata
+        self.ranges = [profile[spec.name] for profile in model.profiles] if isinstance(model, Runner) else []
+        given = self.ranges[0].opt[1] if self.ranges else shape[1]
+        self.channels = given if given in channels else 3
+        self.scaling = Scaling.of(mean, std, self.channels)
 
+    def size(self, asked: int | Sequence[int] | None, default: int) -> tuple[int, int]:
+        """Height and width: as asked, or else as the model is fixed, the engine tuned or the export recorded."""
+        if asked is None:
+            guess = self.ranges[0].opt[2:] if self.ranges else self.metadata.get("imgsz", (default, default))
+            asked = [usual if own == -1 else own for own, usual in zip(self.declared[2:], guess, strict=True)]
+        sides = list(asked) if isinstance(asked, Sequence) else [asked, asked]
+        if len(sides) != 2 or not all(isinstance(side, int) and side > 0 for side in sides):
+            raise failure("invalid-argument", f"size must be a side or (height, width), in pixels, not {asked!r}")
+        return sides[0], sides[1]
 
-class Batches:
-    """The batch sizes to run at. Few are used, because each needs its own context and graph."""
+    def batch_sizes(self, size: tuple[int, int]) -> list[int]:
+        """The batch sizes to run at, smallest first. They are few, because each needs its own context and graph."""
+        limits = self._batch_limits(size)
+        return sorted({min(max(1 << power, low), high) for low, high in limits for power in range(8)})
 
-    def __init__(self, runner: Runner, spec: TensorSpec, size: tuple[int, int]) -> None:
-        fixed = (spec.shape or (-1,))[0]
-        ranges = [
-            (limits.min[0], limits.max[0])
-            for limits in (profile[spec.name] for profile in runner.profiles)
-            if limits.holds((limits.max[0], 3, *size))
-        ] or [(1, _HOST_BATCH) if fixed == -1 else (fixed, fixed)]
-        self._sizes = sorted({min(max(1 << power, low), high) for low, high in ranges for power in range(8)})
-        self.smallest, self.largest = self._sizes[0], self._sizes[-1]
+    def shape(self, size: tuple[int, int]) -> Shape:
+        """The input's shape at this size, with the smallest batch that the model takes."""
+        return (max(min(self._batch_limits(size))[0], 1), self.channels, *size)
 
-    def fitting(self, count: int) -> int:
-        """The smallest batch that holds `count` images, or else the largest."""
-        return self._sizes[min(bisect.bisect_left(self._sizes, count), len(self._sizes) - 1)]
+    def tensor(
+        self, frame: Frame, placement: Placement, size: tuple[int, int], padding: int | None = None
+    ) -> np.ndarray:
+        """An input of `shape(size)`, with the image in every item of the batch."""
+        planes = to_tensor(frame, placement, size, self.scaling, padding).astype(self.dtype, copy=False)
+        batch = self.shape(size)[0]
+        return planes[None] if batch == 1 else planes[None].repeat(batch, axis=0)
 
-
-def required_image_input(runner: Runner) -> TensorSpec:
-    spec = image_input(runner.inputs)
-    if spec is None:
-        message = f"{runner.name} does not take one float tensor of shape (batch, 3, height, width)"
-        raise failure("yolo-layout-unknown", message, evidence=", ".join(map(str, runner.inputs.values())))
-    return spec
-
-
-def tuned_shape(runner: Runner, name: str) -> tuple[int, ...]:
-    return runner.profiles[0][name].opt if runner.profiles else ()
+    def _batch_limits(self, size: tuple[int, int]) -> list[tuple[int, int]]:
+        fitting = [limits for limits in self.ranges if limits.holds((limits.max[0], self.channels, *size))]
+        fixed = self.declared[0]
+        return [(limits.min[0], limits.max[0]) for limits in fitting] or [
+            (1, _HOST_BATCH) if fixed == -1 else (fixed, fixed)
+        ]

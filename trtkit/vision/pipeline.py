@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
 from trtkit.engine.load import opened
-from trtkit.engine.pool import Lender
+from trtkit.engine.pool import ObjectPool
 from trtkit.engine.runner import Runner
 from trtkit.findings import failure
 from trtkit.graph.metadata import describe
@@ -22,7 +22,7 @@ class Pipeline(abc.ABC):
     """A model with its pre- and post-processing: on the GPU for an engine, in NumPy for an ONNX model."""
 
     steps: ClassVar[str]  # what a timing of it includes
-    _lanes: Lender[Any]
+    _lanes: ObjectPool[Any]
 
     @contextlib.contextmanager
     def _opening(

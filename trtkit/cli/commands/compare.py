@@ -7,6 +7,7 @@ import argparse
 import trtkit
 from trtkit.cli import options
 from trtkit.findings.result import Result
+from trtkit.vision import TASK_NAMES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rtol", type=float, help="relative tolerance")
     parser.add_argument(
         "--task",
-        choices=("auto", "detect", "segment", "classify", "none"),
+        choices=("auto", *TASK_NAMES, "none"),
         default="auto",
         help="how to judge the results; by default the outputs tell",
     )

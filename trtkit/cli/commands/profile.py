@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     from trtkit.graph.samples import read_arrays
     from trtkit.measure.profiler.profile import is_export, profile
-    from trtkit.vision.tasks import task_of
+    from trtkit.vision.tasks import task_for
 
     shapes, *others = options.shapes(arguments.shapes) or [{}]
     if others or not all(isinstance(shape, tuple) for shape in shapes.values()):
@@ -38,7 +38,6 @@ def run(arguments: argparse.Namespace) -> Result:
         raise failure("invalid-argument", "give one model, or only JSON files", help="name the source with --onnx")
     with trtkit.load(arguments.files[0], plugins=arguments.plugin) as runner:
         if arguments.image:
-            kinds = {"detect": trtkit.Detector, "segment": trtkit.Segmenter, "classify": trtkit.Classifier}
-            with kinds[task_of(runner.inputs, runner.outputs, runner.metadata)](runner) as pipeline:
+            with task_for(runner).pipeline(runner) as pipeline:
                 return profile(pipeline, arguments.image, **settings)
         return profile(runner, read_arrays(arguments.input) if arguments.input else None, **settings)

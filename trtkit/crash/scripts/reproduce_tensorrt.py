@@ -125,6 +125,10 @@ def run(trt: Any, logger: Any, plan: Any) -> None:
         for what, measure in (("largest", np.max), ("RMS", lambda values: np.sqrt(np.mean(values**2)))):
             if errors.size and measure(errors) > SETTINGS["tolerance"] * measure(sizes) + 1e-6:
                 sys.exit(f"the {what} error of {name} is {measure(errors):.3g}, against values of {measure(sizes):.3g}")
+        for axis in (1, 2) if got.ndim == 3 else ():  # a detector's scores, which its boxes would hide
+            scores = ((wanted >= 0) & (wanted <= 1)).all(axis=axis, keepdims=True)
+            if (largest := np.abs(got - wanted).max(initial=0, where=scores)) > SETTINGS["score_tolerance"]:
+                sys.exit(f"the largest error in the scores of {name} is {largest:.3g}")
 
 
 def main() -> None:

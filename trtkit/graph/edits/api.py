@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from trtkit.findings import Report, failure, warning
-from trtkit.graph.edits import axes, boundaries, constants, graphsurgeon, opsets, precision, preprocess
+from trtkit.graph.edits import axes, boundaries, constants, graphsurgeon, nms, opsets, precision, preprocess
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.edits.result import Edit, accept, apply, editable
 from trtkit.graph.rewrites import operators
@@ -141,7 +141,7 @@ def add_nms(
     if not (tensorrt := resolve(target)).has_operator("NonMaxSuppression"):
         advice = "leave NMS to `trtkit.Detector`, or name another `target`"
         raise failure("unsupported-op", f"the target `{tensorrt.name}` has no NonMaxSuppression", help=advice)
-    return _edit(model, feeds, preprocess.suppress, confidence, iou, max_detections)
+    return _edit(model, feeds, nms.suppress, confidence, iou, max_detections)
 
 
 def to_fp16(model: Model, feeds: Any = None, *, keep: str | Iterable[str] = ()) -> Edit:

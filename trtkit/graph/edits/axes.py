@@ -15,8 +15,7 @@ import onnx
 from trtkit.findings import failure, warning
 from trtkit.graph.edits.baked_sizes import PRIMES, Repairer
 from trtkit.graph.edits.constants import fold_in_place
-from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.edits.draft import Draft, Oracle, Pair
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.samples import varied_feeds
 from trtkit.graph.shape_inference import extents, value_types
@@ -33,14 +32,14 @@ _EXPORT_AGAIN = "export the model again with that axis dynamic, or at the size y
 class _Batched(Oracle):
     """A batch must give each item the result that it gets alone."""
 
-    advice = _EXPORT_AGAIN
+    advice: str = _EXPORT_AGAIN
     names: tuple[str, ...] = ()
     size: int | None = None
 
     def feeds(self, before: Source, after: Source) -> list[Feeds]:
         return varied_feeds(before, before.inputs)
 
-    def judge(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Difference]:
+    def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
         old = len(feeds[self.names[0]])
         for size in [self.size] if self.size else dict.fromkeys([3, 1, old]):
             # Later items are the first ones with their values moved about, so that a mix-up between items shows.
@@ -50,8 +49,9 @@ class _Batched(Oracle):
             ]
             results = [expected, *map(before, parts[1:])]
             got = after(feeds | {name: np.concatenate([part[name] for part in parts])[:size] for name in self.names})
-            yield from self.compare(
-                {name: _joined([result[name] for result in results], got[name], old, size) for name in expected}, got
+            yield (
+                {name: _joined([result[name] for result in results], got[name], old, size) for name in expected},
+                got,
             )
 
 
@@ -69,14 +69,14 @@ def _joined(parts: list[np.ndarray], got: np.ndarray, old: int, size: int) -> np
 class _Resized(Oracle):
     """The original can only answer at its own size. At another, the new model must at least run."""
 
-    advice = _EXPORT_AGAIN
+    advice: str = _EXPORT_AGAIN
     flexible: onnx.ModelProto = field(default_factory=onnx.ModelProto)
 
     def feeds(self, before: Source, after: Source) -> list[Feeds]:
         return varied_feeds(before, before.inputs)
 
-    def judge(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Difference]:
-        yield from self.compare(expected, Evaluator(Source(self.flexible))(feeds))
+    def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
+        yield (expected, Evaluator(Source(self.flexible))(feeds))
         shapes = {
             name: [
                 2 * old if new == -1 and axis > 1 else new if new > 0 else old

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 import onnx
 
 from trtkit.findings import failure
-from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.edits.draft import Draft, Oracle, Pair
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.samples import varied_feeds
 from trtkit.graph.shape_inference import value_types
@@ -60,11 +59,11 @@ class _Renamed(Oracle):
     def feeds(self, before: Source, after: Source) -> list[Feeds]:
         return varied_feeds(before, before.inputs)
 
-    def judge(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Difference]:
+    def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
         given, wanted = (
             {self.names.get(name, name): array for name, array in side.items()} for side in (feeds, expected)
         )
-        yield from self.compare(wanted, after(given))
+        yield (wanted, after(given))
 
 
 def rename(source: Source, names: Mapping[str, str]) -> Draft:
@@ -99,8 +98,8 @@ class _Part(Oracle):
     def feeds(self, before: Source, after: Source) -> list[Feeds]:
         return varied_feeds(before, before.inputs)
 
-    def judge(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Difference]:
-        yield from self.compare({name: expected[name] for name in after.source.outputs}, after(feeds | expected))
+    def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
+        yield ({name: expected[name] for name in after.source.outputs}, after(feeds | expected))
 
 
 def extract(source: Source, inputs: Sequence[str], outputs: Sequence[str]) -> Draft:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import onnx
@@ -12,8 +11,7 @@ from onnx import TensorProto, numpy_helper
 from trtkit.findings import failure, note
 from trtkit.graph import fp16
 from trtkit.graph.edits.draft import Draft, Oracle
-from trtkit.graph.outputs.differences import TOLERANCES, Difference, difference, incomparable, ranked_rows
-from trtkit.graph.outputs.heads import raw_head
+from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.shape_inference import constants, element_types
 from trtkit.graph.source import Source
@@ -24,44 +22,7 @@ _HEADROOM = 2  # other input will go somewhat beyond the samples
 _SQUARING = ("Normalization", "ReduceL2", "ReduceSumSquare", "LRN")  # inside the operator, where no tensor shows it
 _QUANTISED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _BINS = 2048
-
-
-@dataclass
-class _Rounded(Oracle):
-    """A detector's boxes, in hundreds of pixels, would hide its scores, and mean nothing where the score is low."""
-
-    advice = "leave the sensitive nodes in FP32 with `keep`, and give samples like the model's real input"
-
-    def compare(self, expected: Feeds, got: Feeds) -> Iterator[Difference]:
-        for name, wanted in expected.items():
-            found = got[name]
-            if incomparable(name, wanted, found):
-                yield from super().compare({name: wanted}, got)
-            elif ranked_rows(wanted):  # rounding reorders the rows
-                yield self._scores(name, wanted[..., 4], found[..., 4])
-            elif raw_head(wanted):
-                yield self._scores(name, wanted[:, 4:], found[:, 4:])
-                strong = np.minimum(wanted[:, 4:].max(axis=1), found[:, 4:].max(axis=1)) > 0.5
-                boxes = [side[:, :4].transpose(0, 2, 1)[strong] for side in (wanted, found)]
-                yield difference(f"{name} (boxes)", boxes[0], boxes[1], self.tolerance, float(wanted.max()))
-            else:
-                yield from super().compare({name: wanted}, got)
-
-    def _scores(self, name: str, wanted: np.ndarray, found: np.ndarray) -> Difference:
-        """By the mean change among confident candidates, since a single score can pass to its neighbour."""
-        changes = np.abs(wanted.astype(np.float32) - found)
-        confident, allowed = changes[np.maximum(wanted, found) > 0.25], 1.6 * self.tolerance.share
-        mean = float(confident.sum() / max(confident.size, 4))
-        detail = f"confident scores changed by {mean:.3g} on average; {allowed:.3g} is allowed" * (mean > allowed)
-        return Difference(
-            f"{name} (scores)",
-            changes.size,
-            float(changes.max()),
-            mean,
-            allowed,
-            "output-mismatch" * bool(detail),
-            detail,
-        )
+_KEEP_ADVICE = "leave the sensitive nodes in FP32 with `keep`, and give samples like the model's real input"
 
 
 def _largest(source: Source, names: Collection[str], samples: Sequence[Feeds]) -> tuple[Evaluator, dict[str, float]]:
@@ -105,7 +66,7 @@ def to_half(source: Source, samples: Sequence[Feeds], keep: Collection[str]) -> 
         )
     model, count = fp16.convert(source, kept)
     changes.insert(0, f"converted {count} of {len(graph.node)} nodes to FP16")
-    return Draft(model, changes if count else [], _Rounded(TOLERANCES["fp16"]), findings)
+    return Draft(model, changes if count else [], Oracle(TOLERANCES["fp16"], _KEEP_ADVICE), findings)
 
 
 def _out_of_range(node: onnx.NodeProto, largest: dict[str, float]) -> str:
@@ -156,7 +117,7 @@ def to_int8(source: Source, samples: Sequence[Feeds], keep: Collection[str]) -> 
     total = sum(node.op_type in _QUANTISED for node in model.graph.node)
     inputs = f"{len(samples)} input{'s' * (len(samples) != 1)}"
     changes.append(f"quantised {len(layers)} of {total} convolutions and matrix products, calibrated on {inputs}")
-    return Draft(model, changes, _Rounded(TOLERANCES["int8"]))
+    return Draft(model, changes, Oracle(TOLERANCES["int8"], _KEEP_ADVICE))
 
 
 def _layers(model: onnx.ModelProto, weights: dict[str, TensorProto], kept: set[str]) -> set[str]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import onnx
 
 from trtkit.findings import Finding, TrtkitError, error, failure, warning
-from trtkit.graph.edits.draft import HALF_ROUNDING, ROUNDING, Draft
+from trtkit.graph.edits.draft import Draft, Oracle
+from trtkit.graph.outputs.comparator import Comparator
 from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.outputs.tolerance import EDIT, EDIT_FP16
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.source import Source
 from trtkit.isolation import calls
@@ -45,8 +47,6 @@ def prove(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout
 
 def judge(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Proof:
     after, oracle = Source(draft.model), draft.oracle
-    if oracle.tolerance == ROUNDING and before.precision == "fp16":
-        oracle = replace(oracle, tolerance=HALF_ROUNDING)
     stage("original")
     was_valid = not _invalid(before.copy())
     stage("edited")
@@ -59,17 +59,17 @@ def judge(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Proo
     except TrtkitError as problem:
         return _unchecked(problem.report[0])
     stage("edited")
-    parts: dict[str, Difference] = {}
+    comparator = comparator_for(before, oracle)
     try:
         edited = Evaluator(after)
         for feeds, expected in cases:
-            for part in oracle.judge(feeds, expected, original, edited):
-                parts[part.name] = parts[part.name].merged(part) if part.name in parts else part
+            for pair in oracle.pairs(feeds, expected, original, edited):
+                comparator.add(*pair, feeds)
     except TrtkitError as problem:
         raise _refusal("the edited model no longer runs", problem.report[0], oracle.advice) from None
-    if wrong := next((part for part in parts.values() if not part.passed), None):
-        raise _refusal(f"it changed output `{wrong.name}`", error(wrong.problem, wrong.detail), oracle.advice)
-    if not any(part.items for part in parts.values()):
+    if errors := comparator.errors:
+        raise _refusal("it changed the outputs", errors[0], oracle.advice)
+    if any(caveat.code == "nothing-compared" for caveat in comparator.caveats):
         return _unchecked(error("nothing-compared", "the outputs were empty or NaN on this input"))
     partly = (
         [
@@ -83,7 +83,12 @@ def judge(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Proo
         if obstacle
         else []
     )
-    return Proof(list(parts.values()), len(cases), partly)
+    return Proof(comparator.differences, len(cases), partly)
+
+
+def comparator_for(before: Source, oracle: Oracle) -> Comparator:
+    tolerance = EDIT_FP16 if oracle.tolerance == EDIT and before.precision == "fp16" else oracle.tolerance
+    return Comparator(tolerance, before.metadata, equal_nan=True)
 
 
 def _cases(original: Evaluator, samples: Sequence[Feeds]) -> tuple[list[tuple[Feeds, Feeds]], Finding | None]:

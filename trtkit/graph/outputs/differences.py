@@ -7,25 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from trtkit.graph.outputs.tolerance import Tolerance
 from trtkit.graph.tensors import is_float
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """`share` bounds the largest error as a share of the largest value, and the RMS error as a share of the RMS value.
-
-    `flips` is the share of integer items, such as an argmax, that may differ. Setting `atol` or `rtol` replaces both
-    by NumPy's rule for each item.
-    """
-
-    share: float
-    flips: float = 0.0
-    atol: float | None = None
-    rtol: float | None = None
-
-
-# FP32 is this wide because TensorRT multiplies in TF32, with FP16's ten bits, on Ampere and later.
-TOLERANCES = {"fp32": Tolerance(0.005, 0.001), "fp16": Tolerance(0.03, 0.01), "int8": Tolerance(0.25, 0.05)}
 
 _NOISE = 1e-6
 
@@ -83,7 +66,7 @@ def difference(
     finite = np.isfinite(wanted)
     wanted, errors = wanted[finite], np.abs(wanted[finite] - got[finite])
     largest, detail = float(errors.max(initial=0)), ""
-    if tolerance.atol is not None or tolerance.rtol is not None:
+    if tolerance.elementwise:
         allowed = tolerance.atol or 0.0
         excess = errors - (tolerance.rtol or 0.0) * np.abs(wanted)
         if wrong := np.count_nonzero(excess > allowed):
@@ -103,13 +86,3 @@ def difference(
             detail = f"the RMS error is {spread:.3g}; {tolerance.share * size:.3g} is allowed"
     mean = float(errors.sum() / max(errors.size, 1))
     return Difference(name, int(reference.size), largest, mean, allowed, "output-mismatch" if detail else "", detail)
-
-
-def ranked_rows(output: np.ndarray) -> bool:
-    """Whether this looks like a detector's final rows: corners, a score that falls from row to row, and a class."""
-    if output.ndim != 3 or output.shape[2] != 6 or output.shape[1] < 2 or not is_float(output.dtype):
-        return False
-    scores = output[..., 4]
-    return bool(
-        ((scores >= 0) & (scores <= 1)).all() and (np.diff(scores) <= 0).all() and not (output[..., 5] % 1).any()
-    )

@@ -51,6 +51,11 @@ class Layout:
         """One image's part of an output, with a row for each candidate."""
         return output.T if self.name == "raw" else output.reshape(self.candidates, -1)
 
+    def score_columns(self, output: np.ndarray) -> np.ndarray:
+        """The columns of one image's scores that lie in 0..1: objectness, if there is any, and then the classes."""
+        rows = self.rows(output)
+        return rows[:, 4:5] if self.name == "nms-free" else rows[:, min(self.first_score, 4) :]
+
 
 def recognise(
     outputs: Mapping[str, np.ndarray], size: tuple[int, int], metadata: Mapping[str, Any], name: str | None = None
@@ -64,9 +69,10 @@ def recognise(
         raise failure("invalid-argument", f"layout must be one of {', '.join(DESCRIPTIONS)}, not {name!r}")
     if (task := metadata.get("task", "detect")) != "detect":
         raise failure("yolo-layout-unknown", f"this is a `{task}` model, not a detector", evidence=evidence)
-    fits = [layout for layout in _readings(shapes) if name in (None, layout.name)]
     if name is None:
-        fits = _likely([layout for layout in fits if _scores_fit(layout, outputs)], size, metadata)
+        fits = likely_layouts(outputs, size, metadata)
+    else:
+        fits = [layout for layout in _possible(shapes) if layout.name == name]
     if not fits:
         advice = "trtkit reads " + "; ".join(DESCRIPTIONS.values()) + ". Scores must lie in 0..1"
         raise failure(
@@ -96,7 +102,7 @@ def recognise(
     return layout
 
 
-def _readings(shapes: Mapping[str, Shape]) -> Iterator[Layout]:
+def _possible(shapes: Mapping[str, Shape]) -> Iterator[Layout]:
     """Every layout that these shapes allow. YOLOv5's three extra outputs, of five axes, do no harm."""
     heads = {name: shape for name, shape in shapes.items() if len(shape) != 5}
     if len(heads) == 2:
@@ -119,13 +125,17 @@ def _readings(shapes: Mapping[str, Shape]) -> Iterator[Layout]:
 
 def _scores_fit(layout: Layout, outputs: Mapping[str, np.ndarray]) -> bool:
     rows = layout.rows(outputs[layout.scores][0])
-    scores = rows[:, 4:5] if layout.name == "nms-free" else rows[:, min(layout.first_score, 4) :]
+    scores = layout.score_columns(outputs[layout.scores][0])
     whole_classes = layout.name != "nms-free" or not np.any(rows[:, 5] % 1 > 0)
     return whole_classes and not np.any((scores < -0.01) | (scores > 1.01))
 
 
-def _likely(fits: list[Layout], size: tuple[int, int], metadata: Mapping[str, Any]) -> list[Layout]:
-    """Narrow the readings by each clue in turn, unless that clue would rule them all out."""
+def likely_layouts(
+    outputs: Mapping[str, np.ndarray], size: tuple[int, int], metadata: Mapping[str, Any]
+) -> list[Layout]:
+    """The layouts that fit these outputs, narrowed by each clue in turn unless that clue would rule them all out."""
+    shapes = {name: array.shape for name, array in outputs.items()}
+    fits = [layout for layout in _possible(shapes) if _scores_fit(layout, outputs)]
     cells = {sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in strides) for strides in _STRIDES}
     anchored = {3 * count for count in cells}
     end2end, names = metadata.get("end2end"), metadata.get("names")

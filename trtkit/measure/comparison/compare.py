@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,14 @@ import numpy as np
 from trtkit.cuda.arrays import to_host
 from trtkit.engine.load import opened
 from trtkit.engine.runner import Runner
-from trtkit.findings import Finding, Report, error, failure, note, warning
-from trtkit.graph.outputs.differences import TOLERANCES, Difference, incomparable
+from trtkit.findings import Finding, Report, failure, note
+from trtkit.graph.outputs.comparator import Comparator
+from trtkit.graph.outputs.metrics import Metric
+from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.graph.samples import as_samples
-from trtkit.measure.comparison import divergence, metrics
-from trtkit.measure.comparison.result import Comparison, TaskScore
-from trtkit.vision.tasks import image_feeds
+from trtkit.measure.comparison import divergence
+from trtkit.measure.comparison.result import Comparison
+from trtkit.vision.tasks import TASKS, image_feeds
 
 
 def compare(
@@ -45,10 +47,9 @@ def compare(
         locate: if they differ, walk the reference's graph and name the first tensor that does. For an engine this
             builds a second one, with every tensor as an output.
     """
-    if precision not in (None, *TOLERANCES) or task not in metrics.TASKS:
-        raise failure(
-            "invalid-argument", f"precision is one of {list(TOLERANCES)}, and task one of {list(metrics.TASKS)}"
-        )
+    metrics = {"auto": None, **{name: item.metric for name, item in TASKS.items()}, "none": Metric}
+    if precision not in (None, *TOLERANCES) or task not in metrics:
+        raise failure("invalid-argument", f"precision is one of {list(TOLERANCES)}, and task one of {list(metrics)}")
     if not all(limit is None or limit >= 0 for limit in (atol, rtol)):
         raise failure("invalid-argument", "atol and rtol must be zero or more")
     with contextlib.ExitStack() as stack:
@@ -60,25 +61,22 @@ def compare(
         metadata = {key: value for runner in runners for key, value in runner.metadata.items()}
         if locate and (len(runners) != 2 or runners[0].source is None):
             raise failure("invalid-argument", "to locate a difference, compare an ONNX model with a model or an engine")
-        judge, count, culprit, agreed_so_far = None, 0, None, True
-        parts: dict[str, Difference] = {}
+        comparator = Comparator(tolerance, metadata, metrics[task])
+        count, first_failing = 0, None
         for sample in _samples(runners, feeds, images, metadata, findings):
-            wanted, got = _pair(*(_outputs(side, sample) for side in sides))
-            judge = judge or metrics.choose(task, wanted, _size(sample), metadata, precision, tolerance)
-            for part in _refusals(wanted, got) or judge.see(wanted, got):
-                parts[part.name] = parts[part.name].merged(part) if part.name in parts else part
+            comparator.add(*_pair(*(_outputs(side, sample) for side in sides)), sample)
             count += 1
-            if agreed_so_far:
-                culprit, agreed_so_far = sample, all(part.passed for part in parts.values())
-        score = judge.score() if judge and not _only_refusals(parts.values()) else None
-        findings += _verdicts(parts.values(), score, precision)
+            if first_failing is None and not all(found.passed for found in comparator.differences):
+                first_failing = sample
+        findings += [*(_with_advice(finding, precision) for finding in comparator.errors), *comparator.caveats]
         if locate and not Report(findings).ok:
-            findings.insert(0, divergence.locate(runners[0], runners[1], culprit, tolerance))
+            sample = sample if first_failing is None else first_failing
+            findings.insert(0, divergence.locate(runners[0], runners[1], sample, tolerance))
     names = [
         f"{side.name} in {side.backend}" if isinstance(side, Runner) else default
         for side, default in zip(sides, ("the reference", "the candidate"), strict=True)
     ]
-    return Comparison(names[0], names[1], precision, count, list(parts.values()), score, Report(findings))
+    return Comparison(names[0], names[1], precision, count, comparator.differences, comparator.score, Report(findings))
 
 
 def _side(given: Any, stack: contextlib.ExitStack) -> Runner | dict[str, np.ndarray]:
@@ -145,51 +143,10 @@ def _pair(
     return wanted, got
 
 
-def _size(sample: Any) -> tuple[int, int]:
-    first = next(iter(sample.values()), None) if isinstance(sample, Mapping) else sample
-    shape: tuple[int, ...] = getattr(first, "shape", ())
-    return (shape[2], shape[3]) if len(shape) == 4 else (640, 640)
-
-
-def _refusals(wanted: Mapping[str, np.ndarray], got: Mapping[str, np.ndarray]) -> list[Difference]:
-    have = f"the candidate has {list(got)}"
-    found = (
-        incomparable(name, array, got[name]) if name in got else Difference(name, 0, 0, 0, 0, "output-missing", have)
-        for name, array in wanted.items()
-    )
-    return [refusal for refusal in found if refusal]
-
-
-def _only_refusals(parts: Iterable[Difference]) -> bool:
-    parts = list(parts)
-    return bool(parts) and all(part.problem and not part.items for part in parts)
-
-
-def _verdicts(parts: Iterable[Difference], score: TaskScore | None, precision: str) -> Iterator[Finding]:
-    parts = list(parts)
-    retry = "compare an FP32 engine too: if that agrees, precision is the cause" if precision != "fp32" else ""
-    for part in parts:
-        where = f"output `{part.name}`"
-        if part.problem == "output-not-finite" and precision == "fp16" and part.detail.endswith("candidate"):
-            yield error(
-                "fp16-overflow", f"{where} is not finite, likely from FP16 overflow", evidence=part.detail, help=retry
-            )
-        elif part.problem == "output-missing":
-            yield error(part.problem, f"{where} is missing", evidence=part.detail)
-        elif part.problem:
-            yield error(part.problem, f"{where} does not match the reference", evidence=part.detail, help=retry)
-    if score and not score.passed:
-        yield error(
-            "task-mismatch", "the results differ by more than rounding explains", evidence=score.summary, help=retry
-        )
-    if score and score.task == "detect" and not score.total:
-        yield warning(
-            "weak-evidence",
-            "neither side found a box, so no boxes were compared",
-            help="give images that show what the model detects",
-        )
-    elif score and score.task == "segment" and not score.total:
-        advice = "give images that show what the model segments"
-        yield warning("weak-evidence", "both masks are empty, so Dice says nothing", help=advice)
-    elif not any(part.items or part.problem for part in parts) and not (score and score.total):
-        yield error("nothing-compared", "there were no values to compare")
+def _with_advice(finding: Finding, precision: str) -> Finding:
+    if precision == "fp32" or finding.code == "output-missing":
+        return finding
+    if (finding.code, precision) == ("output-not-finite", "fp16") and finding.evidence.endswith("candidate"):
+        message = finding.message.replace("does not match the reference", "is not finite, likely from FP16 overflow")
+        finding = dataclasses.replace(finding, code="fp16-overflow", message=message)
+    return dataclasses.replace(finding, help="compare an FP32 engine too: if that agrees, precision is the cause")

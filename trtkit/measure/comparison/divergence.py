@@ -16,7 +16,8 @@ from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, error, failure, note
 from trtkit.graph.edits.boundaries import expose
 from trtkit.graph.fp16 import float_tensors
-from trtkit.graph.outputs.differences import Tolerance, difference
+from trtkit.graph.outputs.differences import difference
+from trtkit.graph.outputs.tolerance import Tolerance
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.samples import checked_feeds
 from trtkit.graph.source import Source

@@ -8,21 +8,10 @@ from typing import Any
 from trtkit.findings import Report, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.outputs.metrics import TaskScore
 from trtkit.measure.comparison.chart import against_limits
 
 _HEADER = ("output", "largest error", "allowed", "mean error", "verdict")
-
-
-@dataclass(frozen=True)
-class TaskScore:
-    """Agreement in the task's own terms: `agreed` of `total` boxes, foreground pixels or top-1 answers."""
-
-    task: str
-    agreed: int
-    total: int
-    passed: bool
-    summary: str
-    figures: dict[str, float]
 
 
 @dataclass(frozen=True, repr=False)

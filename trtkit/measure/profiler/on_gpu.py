@@ -6,16 +6,16 @@ import collections
 import contextlib
 import itertools
 import statistics
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from trtkit.cuda import nvtx
 from trtkit.cuda.memory import Buffer
-from trtkit.cuda.streams import Event, Stream
-from trtkit.engine.transfers import Results, Worker
+from trtkit.cuda.streams import Stream
+from trtkit.engine.runner import host_milliseconds
+from trtkit.engine.transfers import RunContext
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.measure.profiler import layers
 from trtkit.measure.profiler.result import TimeProfile
@@ -28,19 +28,19 @@ Run = list[tuple[str, float]]
 def measure(runner: TrtRunner, feeds: Any, runs: int) -> TimeProfile:
     with contextlib.closing(runner.timings(feeds, transfers=True)) as timings:
         samples = list(itertools.islice(timings, _WARMUP, _WARMUP + runs))
-    with private_worker(runner, feeds) as (worker, inputs, outputs):
-        stream = worker.stream
-        direct, enqueue = _timed(stream, worker.execution.enqueue, runs)
-        launched, _ = _timed(stream, worker.launch, runs)
-        graph = launched if worker.replayer.graph else None
+    with runner.private_context(feeds) as (context, inputs, outputs):
+        stream = context.stream
+        direct, enqueue = _timed(stream, context.enqueue, runs)
+        launched, _ = _timed(stream, context.launch, runs)
+        graph = launched if context.replayer.graph else None
         stages = {
             "upload": copy_ms(stream, inputs.values(), runs, upload=True),
             "engine": launched if runner.cuda_graphs else direct,
             "download": copy_ms(stream, outputs.values(), runs, upload=False),
         }
-        details = _details(inspector_json(worker))
+        details = _details(inspector_json(context))
         with nvtx.span("trtkit: layer times"):
-            times = _medians(layer_runs(worker, runs, as_graph=graph is not None))
+            times = _medians(layer_runs(context, runs, as_graph=graph is not None))
     return TimeProfile(
         name=runner.name,
         backend=runner.backend,
@@ -54,50 +54,32 @@ def measure(runner: TrtRunner, feeds: Any, runs: int) -> TimeProfile:
     )
 
 
-@contextlib.contextmanager
-def private_worker(runner: TrtRunner, feeds: Any) -> Iterator[tuple[Worker, Mapping[str, Any], Mapping[str, Any]]]:
-    """A worker that has run once, its inputs and its outputs. A profiler cannot be detached, so it is never reused."""
-    engine = runner.engine
-    arrays, values = runner._prepare(feeds)
-    number = engine.profile_for({name: array.shape for name, array in arrays.items()}, values)
-    with engine.cuda, contextlib.closing(Results(engine.cuda)) as results:
-        worker = Worker(engine, number, results, True)
-        try:
-            outputs = worker.enqueue(arrays, values, {}, False)
-            worker.stream.synchronize()
-            yield worker, arrays, outputs
-        finally:
-            worker.stream.synchronize()
-            worker.replayer.reset()  # the graph goes before the context whose events it records
+def inspector_json(context: RunContext) -> str:
+    inspector = context.native.engine.create_engine_inspector()
+    inspector.execution_context = context.native
+    return str(inspector.get_engine_information(context.engine.trt.module.LayerInformationFormat.JSON))
 
 
-def inspector_json(worker: Worker) -> str:
-    context = worker.execution.native
-    inspector = context.engine.create_engine_inspector()
-    inspector.execution_context = context
-    return str(inspector.get_engine_information(worker.execution.engine.trt.module.LayerInformationFormat.JSON))
-
-
-def layer_runs(worker: Worker, runs: int, *, as_graph: bool) -> list[Run]:
+def layer_runs(context: RunContext, runs: int, *, as_graph: bool) -> list[Run]:
     """What the profiler reports for each run. Inside a graph, a layer's time includes no waiting for the CPU."""
-    context, heard = worker.execution.native, []
+    native, heard = context.native, []
 
-    class Listener(worker.execution.engine.trt.module.IProfiler):  # type: ignore[name-defined]
+    class Listener(context.engine.trt.module.IProfiler):  # type: ignore[name-defined]
         def report_layer_time(self, layer_name: str, ms: float) -> None:
             heard.append((layer_name, ms))
 
-    worker.replayer.reset()
-    context.profiler = Listener()  # the context keeps it alive
-    context.enqueue_emits_profile = False
+    context.replayer.reset()
+    native.profiler = Listener()  # the context keeps it alive
+    native.enqueue_emits_profile = False
 
     def once(launch: Callable[[], None]) -> Run:
         heard.clear()
         launch()
-        worker.stream.synchronize()
-        return list(heard) if context.report_to_profiler() else []
+        context.stream.synchronize()
+        return list(heard) if native.report_to_profiler() else []
 
     reported: list[Run] = []
-    for launch in [worker.launch] * as_graph + [worker.execution.enqueue]:
+    for launch in [context.launch] * as_graph + [context.enqueue]:
         reported = [once(launch) for _ in range(_WARMUP + runs)][_WARMUP:]
         if all(any(ms > 0 for _, ms in run) for run in reported):
             break
@@ -131,15 +113,8 @@ def transfers_ms(runner: TrtRunner, image: Any, results: Iterable[Any], runs: in
 
 def _timed(stream: Stream, enqueue: Callable[[], None], runs: int) -> tuple[float, float]:
     """The median milliseconds on the GPU, and on the CPU until `enqueue` returns."""
-    start, end = Event(stream.context, timing=True), Event(stream.context, timing=True)
-    on_gpu, on_cpu = [], []
-    for _ in range(_WARMUP + runs):
-        start.record(stream.handle)
-        began = time.perf_counter()
-        enqueue()
-        on_cpu.append((time.perf_counter() - began) * 1000)
-        end.record(stream.handle)
-        on_gpu.append(end.milliseconds_since(start))
+    on_cpu: list[float] = []
+    on_gpu = [stream.timed(lambda: on_cpu.append(host_milliseconds(enqueue))) for _ in range(_WARMUP + runs)]
     return statistics.median(on_gpu[_WARMUP:]), statistics.median(on_cpu[_WARMUP:])
 
 

@@ -20,16 +20,12 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Report, failure, warning
 from trtkit.graph import source as sources
 from trtkit.graph.source import Model
-from trtkit.graph.tensors import Shape
 from trtkit.measure.profiler import bottlenecks, exports, nodes, on_cpu, on_gpu
 from trtkit.measure.profiler.result import TimeProfile
-from trtkit.vision.classify.classifier import Classifier
-from trtkit.vision.detect.detector import Detector
-from trtkit.vision.images import Frame, as_frame
-from trtkit.vision.network import Network
+from trtkit.vision.images import as_frame
+from trtkit.vision.inputs import ImageInput
 from trtkit.vision.pipeline import Pipeline
-from trtkit.vision.segment.result import Segmentation
-from trtkit.vision.segment.segmenter import Segmenter
+from trtkit.vision.tasks import TASKS
 
 
 def profile(
@@ -94,7 +90,9 @@ def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None) -> TimeProfil
     if image is None:
         raise failure("invalid-argument", f"a {type(pipeline).__name__} is profiled on an image")
     runner, frame = pipeline.runner, as_frame(image, pipeline.channels)
-    shape, tiles = _work_of(pipeline, frame)
+    task = next(task for task in TASKS.values() if isinstance(pipeline, task.pipeline))
+    sizes = task.run_sizes(pipeline, frame.size)
+    shape, tiles = ImageInput(runner).shape(sizes[0]), len(sizes)
     times = _repeated(_of_runner(runner, runner.sample(dict.fromkeys(runner.inputs, shape)), runs), tiles)
     count = len(times.samples_ms)
     warmup = 10 if isinstance(runner, TrtRunner) else 1
@@ -102,25 +100,12 @@ def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None) -> TimeProfil
         samples = list(itertools.islice(timings, warmup, warmup + count))
     stages = dict(times.stages)
     if isinstance(runner, TrtRunner):
-        found = pipeline(frame)  # boxes and scores are too few bytes to count; a mask and its overlay are not
-        results = [found.mask, found.overlay] if isinstance(found, Segmentation) else []
+        results = task.downloads(pipeline(frame))
         upload, download = on_gpu.transfers_ms(runner, frame.array, results, count)
         stages = {"upload": upload, "engine": stages["engine"], **({"download": download} if results else {})}
     stages[bottlenecks.PROCESSING] = max(statistics.median(samples) - sum(stages.values()), 0)
     shapes = {"image": tuple(frame.array.shape), **({"tiles": (tiles, *shape[2:])} if tiles > 1 else {})}
     return replace(times, stages=stages, samples_ms=samples, shapes=shapes)
-
-
-def _work_of(pipeline: Pipeline, frame: Frame) -> tuple[Shape, int]:
-    """The shape that the model gets for this image, and how many times."""
-    if isinstance(pipeline, Detector):
-        return (pipeline._batches.smallest, 3, *pipeline.size), 1
-    network = Network(pipeline.runner, 0, 1, "profile")
-    if isinstance(pipeline, Segmenter):
-        tiles = pipeline.tiles(frame.size)
-        return network.input_shape(tiles[0].size), len(tiles)
-    assert isinstance(pipeline, Classifier)
-    return network.input_shape(pipeline.size), 1
 
 
 def _repeated(times: TimeProfile, count: int) -> TimeProfile:

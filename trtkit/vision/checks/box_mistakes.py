@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from trtkit.findings import Finding, error
-from trtkit.vision.letterboxing import place
+from trtkit.vision.preprocess import place
 
 Mistakes = tuple[Finding, ...]
 Step = Callable[[np.ndarray], np.ndarray]
@@ -43,13 +43,16 @@ def variants(
     right: np.ndarray, image_size: tuple[int, int], size: tuple[int, int]
 ) -> Iterator[tuple[Mistakes, np.ndarray, float]]:
     """Mistakes, the boxes that they give, and the length of an image pixel in those. The first has no mistake."""
-    spot = place(image_size, size)
+    placement = place(image_size, size)
     # Ultralytics pads only up to a multiple of 32 where the model allows it.
-    tight = (spot.new_height + (size[0] - spot.new_height) % 32, spot.new_width + (size[1] - spot.new_width) % 32)
+    tight = (
+        placement.new_height + (size[0] - placement.new_height) % 32,
+        placement.new_width + (size[1] - placement.new_width) % 32,
+    )
     limits = np.array(image_size[::-1] * 2)
     for canvas in dict.fromkeys((size, tight)):
-        spot = place(image_size, canvas)
-        gain, pad = np.array(spot.gain * 2), np.array([spot.left, spot.top] * 2)
+        placement = place(image_size, canvas)
+        gain, pad = np.array(placement.gain * 2), np.array([placement.left, placement.top] * 2)
         ways = itertools.product(_mappings(gain, pad, limits, np.array(canvas[::-1] * 2)), _FORMATS, (False, True))
         for (wrong, factor, shift), (misread, convert), swap in ways:
             order = [1, 0, 3, 2] if swap else [0, 1, 2, 3]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trtkit.vision.checks.areas import WHOLE, Areas, Box, Original
-from trtkit.vision.letterboxing import place
+from trtkit.vision.preprocess import place
 
 _CELLS, _LEAST_CELL = 48, 5
 CONVINCING = 0.1  # a cost below which nothing else needs trying
@@ -68,9 +68,9 @@ class Fit:
 
 def placements(image_size: tuple[int, int], size: tuple[int, int]) -> Iterator[tuple[str, Box, Box]]:
     """The usual ways to put an image into a tensor: a kind, a target and a source."""
-    spot, whole = place(image_size, size), Box(0, 0, *size)
-    height, width = spot.new_height, spot.new_width
-    yield "letterbox", Box(spot.top, spot.left, spot.top + height, spot.left + width), WHOLE
+    placement, whole = place(image_size, size), Box(0, 0, *size)
+    height, width = placement.new_height, placement.new_width
+    yield "letterbox", Box(placement.top, placement.left, placement.top + height, placement.left + width), WHOLE
     yield "stretch", whole, WHOLE
     yield "letterbox-corner", Box(0, 0, height, width), WHOLE
     yield "elsewhere", Box(size[0] - height, size[1] - width, *size), WHOLE

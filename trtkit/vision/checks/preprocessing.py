@@ -17,7 +17,7 @@ from trtkit.vision.checks.recipe import Recipe, recipe
 from trtkit.vision.checks.result import PicturedReport
 from trtkit.vision.checks.tensor_layouts import Reading
 from trtkit.vision.images import as_frame
-from trtkit.vision.letterboxing import PADDING
+from trtkit.vision.preprocess import PADDING
 
 
 def check_preprocessing(

@@ -11,20 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.engine.pool import Lender
+from trtkit.engine.pool import ObjectPool
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import failure
+from trtkit.graph.outputs.boxes import Selection
 from trtkit.graph.outputs.layouts import Layout, recognise
 from trtkit.graph.source import Model
-from trtkit.vision.detect.decoder import Selection
 from trtkit.vision.detect.lanes import GpuLane, HostLane, Lane
 from trtkit.vision.detect.result import Detections
 from trtkit.vision.images import Frame, as_frame
-from trtkit.vision.inputs import Batches, input_size, required_image_input, tuned_shape
-from trtkit.vision.letterboxing import PADDING
+from trtkit.vision.inputs import ImageInput
 from trtkit.vision.pipeline import Pipeline
+from trtkit.vision.preprocess import PADDING
 from trtkit.vision.sources import OnError, frames
+
+USUAL_SIZE = 640
 
 
 class Detector(Pipeline):
@@ -67,16 +69,18 @@ class Detector(Pipeline):
         selection = Selection(confidence, iou, max_detections, None, agnostic, multi_label)
         with self._opening(model, names, channels, device) as runner:
             self.layout = self._examine(size, layout)
-            self._selection = dataclasses.replace(selection, classes=self._class_numbers(classes))
-            self._lanes = Lender(runner.name, functools.partial(_lane, runner, self.size, self.layout, self._selection))
+            self.selection = dataclasses.replace(selection, classes=self._class_numbers(classes))
+            self._lanes = ObjectPool(
+                runner.name, functools.partial(_lane, runner, self._input, self.size, self.layout, self.selection)
+            )
 
     def _examine(self, size: int | Sequence[int] | None, layout: str | None) -> Layout:
         """Settle the input size, and recognise the output from one run on a blank image."""
         runner = self.runner
-        spec = required_image_input(runner)
-        self.size = input_size(spec, runner.metadata, size, tuned_shape(runner, spec.name))
-        self._batches = Batches(runner, spec, self.size)
-        outputs = runner.run(np.full((self._batches.smallest, 3, *self.size), PADDING / 255, spec.dtype))
+        self._input = ImageInput(runner, channels=(3,), code="yolo-layout-unknown")
+        self.size = self._input.size(size, USUAL_SIZE)
+        self._batches = self._input.batch_sizes(self.size)
+        outputs = runner.run(np.full(self._input.shape(self.size), PADDING / 255, self._input.dtype))
         found = recognise(outputs, self.size, runner.metadata | {"names": self.names}, layout)
         if found.name != "nms-free":
             self._check_names(found.classes, "pass the right `names`, or `layout`")
@@ -102,20 +106,20 @@ class Detector(Pipeline):
     def __call__(self, image: Any, *, confidence: float | None = None, iou: float | None = None) -> Detections:
         """Detect in one image: a path, a PIL image, or an array on the host or the GPU."""
         frame, selection = as_frame(image, self.channels), self._thresholds(confidence, iou)
-        lane = self._lanes.take(self._batches.smallest)
+        lane = self._lanes.acquire(self._batches[0])
         try:
             lane.add(frame, detach=False)
             lane.start(selection)
         finally:
             rows = lane.finish()
-            self._lanes.give_back(self._batches.smallest, lane)
+            self._lanes.release(self._batches[0], lane)
         return Detections.from_rows(rows[0], self.names, frame.source)
 
     def batch(
         self, images: Iterable[Any], *, confidence: float | None = None, iou: float | None = None
     ) -> list[Detections]:
         """Detect in images of any sizes, as many at a time as the model takes."""
-        count = len(images) if isinstance(images, Sequence | np.ndarray) else self._batches.largest
+        count = len(images) if isinstance(images, Sequence | np.ndarray) else self._batches[-1]
         return list(self.stream(images, confidence=confidence, iou=iou, batch=max(count, 1)))
 
     def stream(
@@ -140,69 +144,78 @@ class Detector(Pipeline):
         if lanes < 1 or batch < 1:
             raise failure("invalid-argument", "lanes and batch must be at least 1")
         depth = lanes if isinstance(self.runner, TrtRunner) else 1
-        selection, size = self._thresholds(confidence, iou), self._batches.fitting(batch)
+        selection = self._thresholds(confidence, iou)
+        size = next((size for size in self._batches if size >= batch), self._batches[-1])
         return self._pipeline(frames(source, self.channels, on_error), selection, depth, size, keep_images)
 
     def _pipeline(
         self, source: Iterator[Frame], selection: Selection, depth: int, size: int, keep_images: bool
     ) -> Iterator[Detections]:
-        flying: collections.deque[tuple[Lane, list[tuple[str, int, np.ndarray | None]]]] = collections.deque()
+        in_flight: collections.deque[tuple[Lane, list[tuple[str, int, np.ndarray | None]]]] = collections.deque()
 
-        def land() -> list[Detections]:
-            lane, tags = flying.popleft()
+        def collect() -> list[Detections]:
+            lane, tags = in_flight.popleft()
             results = []
             for rows, (path, index, image) in zip(lane.finish(), tags, strict=False):
                 results.append(Detections.from_rows(rows, self.names, path, index))
                 results[-1].image = image
-            self._lanes.give_back(size, lane)
+            self._lanes.release(size, lane)
             return results
 
         failures: list[Exception] = []
         source = _until_failure(source, failures)
         try:
             for first in source:
-                lane = self._lanes.take(size)
-                flying.append((lane, []))
+                lane = self._lanes.acquire(size)
+                in_flight.append((lane, []))
                 for frame in itertools.chain([first], itertools.islice(source, size - 1)):
                     lane.add(frame, detach=True)
-                    flying[-1][1].append((frame.source, frame.index, np.array(frame.bgr()) if keep_images else None))
+                    in_flight[-1][1].append((frame.source, frame.index, np.array(frame.bgr()) if keep_images else None))
                 lane.start(selection)
-                if len(flying) == depth:
-                    yield from land()
-            while flying:
-                yield from land()
+                if len(in_flight) == depth:
+                    yield from collect()
+            while in_flight:
+                yield from collect()
         finally:
-            for lane, _ in flying:
+            for lane, _ in in_flight:
                 lane.finish()
-                self._lanes.give_back(size, lane)
+                self._lanes.release(size, lane)
         if failures:
             raise failures.pop()
 
     def timings(self, image: Any) -> Generator[float, None, None]:
-        frame, lane = as_frame(image, self.channels), self._lanes.take(self._batches.smallest)
-        try:
+        frame = as_frame(image, self.channels)
+        with self._lanes.borrow(self._batches[0]) as lane:
+
+            def enqueue() -> None:
+                lane.add(frame, detach=False)
+                lane.start(self.selection)
+
             while True:
-                yield lane.timed(frame, self._selection)
-        finally:
-            lane.finish()
-            self._lanes.give_back(self._batches.smallest, lane)
+                try:
+                    milliseconds = lane.timed(enqueue)
+                finally:
+                    lane.finish()
+                yield milliseconds
 
     def _thresholds(self, confidence: float | None, iou: float | None) -> Selection:
         if confidence is None and iou is None:
-            return self._selection
+            return self.selection
         given: dict[str, Any] = {"confidence": confidence, "iou": iou}
         return dataclasses.replace(
-            self._selection, **{name: value for name, value in given.items() if value is not None}
+            self.selection, **{name: value for name, value in given.items() if value is not None}
         )
 
     def __repr__(self) -> str:
         return f"<Detector {self.runner.name}, {self.layout.name} head, {self.size[0]}x{self.size[1]}, {self.backend}>"
 
 
-def _lane(runner: Runner, size: tuple[int, int], layout: Layout, selection: Selection, batch: int) -> Lane:
+def _lane(
+    runner: Runner, image_input: ImageInput, size: tuple[int, int], layout: Layout, selection: Selection, batch: int
+) -> Lane:
     if isinstance(runner, TrtRunner):
         return GpuLane(runner, (batch, 3, *size), layout, selection)
-    return HostLane(runner, (batch, 3, *size), layout)
+    return HostLane(runner, image_input, (batch, 3, *size), layout)
 
 
 def _until_failure(source: Iterator[Frame], failures: list[Exception]) -> Iterator[Frame]:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from trtkit.cuda import nvtx
 from trtkit.cuda.memory import Buffer
-from trtkit.engine.transfers import Results
+from trtkit.engine.transfers import OutputMemory
 from trtkit.findings import failure
+from trtkit.graph.outputs import masks
 from trtkit.graph.tensors import Shape
 from trtkit.vision.images import Frame
-from trtkit.vision.network import GpuNetwork, Network, host_milliseconds
-from trtkit.vision.segment import masks
+from trtkit.vision.network import GpuNetwork, Network
 from trtkit.vision.segment.gpu import Painter
+from trtkit.vision.segment.overlay import paint
 from trtkit.vision.segment.tiles import Tile
 
 Painted = tuple[np.ndarray, np.ndarray | None]
@@ -39,32 +40,30 @@ def classes_in(scores: Shape, size: tuple[int, int], where: str) -> int:
 
 
 class HostMaskLane:
-    """The NumPy twins around any runner."""
+    """Any runner, with pre- and post-processing in NumPy."""
 
     def __init__(self, network: Network, weight: int) -> None:
-        self._network, self._weight = network, weight
+        self.network, self._weight = network, weight
 
     def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> Painted:
         frame, mask = Frame(frame.bgr()), np.empty(frame.size, np.uint8)
         for tile in tiles:
-            scores = self._network.scores(frame, tile.spot, tile.size)
-            scores = scores.reshape(classes_in(scores.shape, tile.size, self._network.runner.name), *tile.size)
-            rows, columns, spot = tile.rows, tile.columns, tile.spot
-            own = scores[:, rows.start + spot.top :, columns.start + spot.left :][:, : len(rows), : len(columns)]
+            scores = self.network.scores(frame, tile.placement, tile.size)
+            scores = scores.reshape(classes_in(scores.shape, tile.size, self.network.runner.name), *tile.size)
+            rows, columns, placement = tile.rows, tile.columns, tile.placement
+            own = scores[:, rows.start + placement.top :, columns.start + placement.left :][
+                :, : len(rows), : len(columns)
+            ]
             mask[rows.start : rows.stop, columns.start : columns.stop] = masks.labels(own, cut)
-        return mask, masks.paint(frame.bgr(), mask, self._weight) if overlay else None
-
-    def timed(self, work: Callable[[], object]) -> float:
-        return host_milliseconds(work)
+        return mask, paint(frame.bgr(), mask, self._weight) if overlay else None
 
 
 class GpuMaskLane:
     """The image goes up once as bytes, and only the finished mask and overlay come down."""
 
-    def __init__(self, network: Network, profile: int, classes: int, weight: int, results: Results) -> None:
-        self._name, self._results = network.runner.name, results
+    def __init__(self, network: GpuNetwork, classes: int, weight: int, results: OutputMemory) -> None:
+        self.network, self._results = network, results
         with results.cuda:
-            self.network = GpuNetwork(network, profile)
             self._painter = Painter(self.network.stream, network.output.dtype, classes, weight)
         self._mask, self._overlay = Buffer(results.cuda), Buffer(results.cuda)
 
@@ -75,9 +74,9 @@ class GpuMaskLane:
                 pixels = network.upload(frame)
                 places = self._mask.reserve(area), self._overlay.reserve(3 * area) if overlay else 0
                 for tile in tiles:
-                    scores = network.enqueue(pixels, tile.spot, tile.size)
-                    classes_in(network.output_shape[1:], tile.size, self._name)
-                    self._painter.enqueue(scores, tile, cut, pixels, *places)
+                    scores = network.enqueue(pixels, tile.placement, tile.size)
+                    classes_in(scores.shape[1:], tile.size, network.runner.name)
+                    self._painter.enqueue(scores.pointer, tile, cut, pixels, *places)
                 mask = self._download(places[0], frame.size)
                 return mask, self._download(places[1], (*frame.size, 3)) if overlay else None
             finally:
@@ -87,9 +86,6 @@ class GpuMaskLane:
         array = self._results.on_host(shape, _BYTE)
         self.network.stream.download(array.ctypes.data, address, array.nbytes)
         return array
-
-    def timed(self, work: Callable[[], object]) -> float:
-        return self.network.timed(work)
 
 
 MaskLane = HostMaskLane | GpuMaskLane

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from trtkit.findings import failure
+from trtkit.graph.outputs import masks
 from trtkit.vision.draw import encode
 from trtkit.vision.images import as_frame
-from trtkit.vision.segment import masks
+from trtkit.vision.segment.overlay import PALETTE, paint, weight_for
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -71,10 +72,10 @@ class Segmentation:
         frame = as_frame(image)
         if frame.size != self.mask.shape:
             raise failure("shape-mismatch", f"the image is {frame.size}, and the mask {self.mask.shape}")
-        return masks.paint(frame.bgr(), self.mask, masks.weight_for(opacity))
+        return paint(frame.bgr(), self.mask, weight_for(opacity))
 
     def _repr_jpeg_(self) -> bytes:
-        picture = masks.PALETTE[self.mask] * (self.mask > 0)[..., None] if self.overlay is None else self.overlay
+        picture = PALETTE[self.mask] * (self.mask > 0)[..., None] if self.overlay is None else self.overlay
         return encode(picture, longest_side=640)
 
     def __str__(self) -> str:

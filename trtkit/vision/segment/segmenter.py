@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from trtkit.engine.pool import Lender
+from trtkit.engine.pool import ObjectPool
 from trtkit.engine.runner import Runner
-from trtkit.engine.transfers import Results
+from trtkit.engine.transfers import OutputMemory
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import TrtkitError, failure
+from trtkit.graph.outputs import masks
 from trtkit.graph.source import Model
 from trtkit.vision.images import Frame, as_frame
-from trtkit.vision.network import Network, profile_for
+from trtkit.vision.inputs import ImageInput
+from trtkit.vision.network import GpuNetwork, Network
 from trtkit.vision.pipeline import Pipeline
-from trtkit.vision.segment import masks
 from trtkit.vision.segment.lanes import GpuMaskLane, HostMaskLane, MaskLane, classes_in
+from trtkit.vision.segment.overlay import weight_for
 from trtkit.vision.segment.result import Segmentation
-from trtkit.vision.segment.tiles import Sides, Tile, cover
+from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, sides_of, usual_stride
 from trtkit.vision.sources import OnError, frames
 
-OVERLAP = 128
-_USUAL_STRIDE = 32
-_HOST_SIDE = 4096  # an ONNX model has no profile; tiles keep a huge image from taking all memory
 _PROBE_SIDE = 64
 
 
@@ -77,19 +75,21 @@ class Segmenter(Pipeline):
         ):
             raise failure("invalid-argument", "stride must be a whole number above 0, and overlap one of 0 or more")
         masks.cut_for(threshold, True)
-        weight = masks.weight_for(opacity)
+        weight = weight_for(opacity)
         self.threshold, self.overlap = threshold, overlap
         with self._opening(model, names, channels, device) as runner:
-            self._network = network = Network(runner, mean, std, "segment")
-            self.stride: int = stride or usual_stride(network, runner.metadata)
-            self._sides = sides_of(network, self.stride, tile)
+            self._network = network = Network(runner, ImageInput(runner, mean, std))
+            self.stride: int = stride or usual_stride(network.input)
+            self._sides = sides_of(network.input, self.stride, tile)
             self.classes, bounded = self._probe()
             self.scores = scores or ("probabilities" if bounded else "logits")
             if self.classes == 1 and len(self.names) == 1:
                 self.names = ["background", *self.names]
             self._check_names(max(self.classes, 2), "pass the right `names`, with the background first")
-            self._results = Results(runner.engine.cuda) if isinstance(runner, TrtRunner) else None
-            self._lanes = Lender(runner.name, functools.partial(_lane, network, self.classes, weight, self._results))
+            self._results = OutputMemory(runner.engine.cuda) if isinstance(runner, TrtRunner) else None
+            self._lanes = ObjectPool(
+                runner.name, functools.partial(_lane, network, self.classes, weight, self._results)
+            )
 
     def _probe(self) -> tuple[int, bool]:
         """The number of output channels, and whether they stay within 0..1 on black, white and noise."""
@@ -97,7 +97,7 @@ class Segmenter(Pipeline):
         pixels[: _PROBE_SIDE // 2], pixels[:, : _PROBE_SIDE // 3] = 0, 255
         tile = self.tiles(pixels.shape[:2])[0]
         try:
-            found = self._network.scores(Frame(pixels), tile.spot, tile.size)
+            found = self._network.scores(Frame(pixels), tile.placement, tile.size)
         except TrtkitError as problem:
             raise self._stride_hint(problem, tile) from None
         return classes_in(found.shape, tile.size, self.runner.name), masks.are_probabilities(found)
@@ -110,7 +110,7 @@ class Segmenter(Pipeline):
         """Segment one image: a path, a PIL image, or an array on the host or the GPU."""
         frame = as_frame(image, self.channels)
         tiles, cut = self.tiles(frame.size), self._cut(threshold)
-        with self._lanes.lent(profile_for(self._network, tiles[0].size)) as lane:
+        with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane:
             try:
                 mask, picture = lane.run(frame, tiles, cut, overlay)
             except TrtkitError as problem:
@@ -130,9 +130,9 @@ class Segmenter(Pipeline):
     def timings(self, image: Any) -> Generator[float, None, None]:
         frame = as_frame(image, self.channels)
         tiles = self.tiles(frame.size)
-        with self._lanes.lent(profile_for(self._network, tiles[0].size)) as lane:
+        with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane:
             while True:
-                yield lane.timed(lambda: lane.run(frame, tiles, self._cut(None), True))
+                yield lane.network.timed(lambda: lane.run(frame, tiles, self._cut(None), True))
 
     def _cut(self, threshold: float | None) -> float:
         return masks.cut_for(self.threshold if threshold is None else threshold, self.scores == "probabilities")
@@ -158,34 +158,8 @@ class Segmenter(Pipeline):
         return f"<Segmenter {self.runner.name}, {kind}, stride {self.stride}, {self.backend}>"
 
 
-def usual_stride(network: Network, metadata: Mapping[str, Any]) -> int:
-    """As recorded, or else the largest power of two up to 32 that divides every side an engine was built for."""
-    built = [side for limits in network.ranges for shape in (limits.min, limits.opt, limits.max) for side in shape[2:]]
-    return metadata.get("stride") or math.gcd(_USUAL_STRIDE, *(side for side in built if side > 1))
-
-
-def sides_of(network: Network, stride: int, tile: int | Sequence[int] | None = None) -> tuple[Sides, ...]:
-    """The sizes that the model takes, cut down to `tile`."""
-    fixed = network.shape[2:]
-    ranges = [(limits.min[2:], limits.max[2:]) for limits in network.ranges] or [
-        (tuple(max(side, 1) for side in fixed), tuple(_HOST_SIDE if side == -1 else side for side in fixed))
-    ]
-    if tile is not None:
-        limit = list(tile) if isinstance(tile, Sequence) else [tile, tile]
-        if len(limit) != 2 or not all(isinstance(side, int) and side >= stride for side in limit):
-            raise failure("invalid-argument", f"tile must be a side or (height, width), of at least {stride} pixels")
-        ranges = [
-            (low, tuple(map(min, high if network.ranges else _free(fixed, limit), limit))) for low, high in ranges
-        ]
-        ranges = [(low, high) for low, high in ranges if low[0] <= high[0] and low[1] <= high[1]]
-        if not ranges:
-            raise failure("invalid-argument", f"{network.runner.name} takes no input as small as a tile of {tile}")
-    return tuple(Sides((low[0], low[1]), (high[0], high[1])) for low, high in ranges)
-
-
-def _free(fixed: Sequence[int], limit: Sequence[int]) -> list[int]:
-    return [most if side == -1 else side for side, most in zip(fixed, limit, strict=True)]
-
-
-def _lane(network: Network, classes: int, weight: int, results: Results | None, profile: int) -> MaskLane:
-    return GpuMaskLane(network, profile, classes, weight, results) if results else HostMaskLane(network, weight)
+def _lane(network: Network, classes: int, weight: int, results: OutputMemory | None, profile: int) -> MaskLane:
+    own = network.for_one_thread(profile)
+    if results and isinstance(own, GpuNetwork):
+        return GpuMaskLane(own, classes, weight, results)
+    return HostMaskLane(own, weight)

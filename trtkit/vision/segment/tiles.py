@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trtkit.vision.letterboxing import Placement
+from trtkit.findings import failure
+from trtkit.vision.inputs import ImageInput
+from trtkit.vision.preprocess import Placement
+
+OVERLAP = 128
+_USUAL_STRIDE = 32
+_HOST_SIDE = 4096  # an ONNX model has no profile; tiles keep a huge image from taking all memory
 
 
 @dataclass(frozen=True)
@@ -19,10 +27,10 @@ class Sides:
 
 @dataclass(frozen=True)
 class Tile:
-    """An input of `size` that shows the image at `spot`. It decides the image's `rows` and `columns`, and no more."""
+    """An input of `size` that shows the image at `placement`. It decides only the image's `rows` and `columns`."""
 
     size: tuple[int, int]
-    spot: Placement
+    placement: Placement
     rows: range
     columns: range
 
@@ -65,3 +73,34 @@ def _cut(length: int, least: int, most: int, stride: int, overlap: int) -> tuple
     seams = [0, *(min((before + side + after) // 2, length) for before, after in itertools.pairwise(starts)), length]
     parts = itertools.starmap(range, itertools.pairwise(seams))
     return side, [(start, part) for start, part in zip(starts, parts, strict=True) if part]
+
+
+def usual_stride(image_input: ImageInput) -> int:
+    """As recorded, or else the largest power of two up to 32 that divides every side an engine was built for."""
+    built = [
+        side for limits in image_input.ranges for shape in (limits.min, limits.opt, limits.max) for side in shape[2:]
+    ]
+    return image_input.metadata.get("stride") or math.gcd(_USUAL_STRIDE, *(side for side in built if side > 1))
+
+
+def sides_of(image_input: ImageInput, stride: int, tile: int | Sequence[int] | None = None) -> tuple[Sides, ...]:
+    """The sizes that the model takes, cut down to `tile`."""
+    fixed = image_input.declared[2:]
+    ranges = [(limits.min[2:], limits.max[2:]) for limits in image_input.ranges] or [
+        (tuple(max(side, 1) for side in fixed), tuple(_HOST_SIDE if side == -1 else side for side in fixed))
+    ]
+    if tile is not None:
+        limit = list(tile) if isinstance(tile, Sequence) else [tile, tile]
+        if len(limit) != 2 or not all(isinstance(side, int) and side >= stride for side in limit):
+            raise failure("invalid-argument", f"tile must be a side or (height, width), of at least {stride} pixels")
+        ranges = [
+            (low, tuple(map(min, high if image_input.ranges else _free(fixed, limit), limit))) for low, high in ranges
+        ]
+        ranges = [(low, high) for low, high in ranges if low[0] <= high[0] and low[1] <= high[1]]
+        if not ranges:
+            raise failure("invalid-argument", f"{image_input.model_name} takes no input as small as a tile of {tile}")
+    return tuple(Sides((low[0], low[1]), (high[0], high[1])) for low, high in ranges)
+
+
+def _free(fixed: Sequence[int], limit: Sequence[int]) -> list[int]:
+    return [most if side == -1 else side for side, most in zip(fixed, limit, strict=True)]

@@ -1,4 +1,4 @@
-"""From a head's output to boxes in the image: the NumPy twin of `kernels/detect.cu`."""
+"""From a detection head's output to boxes: thresholding and NMS. The NumPy reference of `vision/kernels/detect.cu`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from trtkit.findings import failure
 from trtkit.graph.outputs.layouts import Layout
-from trtkit.vision.letterboxing import Placement
 
 MAX_CANDIDATES = 30_000  # only the best this many reach NMS, which bounds its time
 
@@ -35,16 +34,15 @@ class Selection:
             )
 
 
-def decode(
+def select_boxes(
     outputs: Mapping[str, np.ndarray],
     image: int,
     layout: Layout,
-    placement: Placement,
     selection: Selection,
     *,
     suppress: bool = True,
 ) -> np.ndarray:
-    """Rows of x1, y1, x2, y2, score and class for one image of a batch, best first."""
+    """Rows of x1, y1, x2, y2, score and class for one image of a batch, in input pixels and best first."""
     fields = layout.rows(outputs[layout.boxes][image]).astype(np.float32, copy=False)
     scores = layout.rows(outputs[layout.scores][image]).astype(np.float32, copy=False)
     scores = scores[:, layout.first_score : layout.first_score + layout.classes]
@@ -63,7 +61,6 @@ def decode(
         found = (
             _suppress(found, selection) if suppress and layout.name != "nms-free" else found[: selection.max_detections]
         )
-    found[:, :4] = placement.to_image(found[:, :4])
     found[:, 5] = np.trunc(found[:, 5])
     return found
 
@@ -85,7 +82,7 @@ def _corners(numbers: np.ndarray, layout: Layout) -> np.ndarray:
     return np.hstack([centre - half, centre + half])
 
 
-def overlap(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def box_iou(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Intersection over union of one corner box with each of `boxes`; NaN between two empty boxes."""
     sides = np.maximum(np.minimum(box[2:4], boxes[:, 2:4]) - np.maximum(box[:2], boxes[:, :2]), 0)
     shared = sides[:, 0] * sides[:, 1]
@@ -103,5 +100,5 @@ def _suppress(found: np.ndarray, selection: Selection) -> np.ndarray:
         kept.append(best)
         alive[best] = False
         rivals = np.flatnonzero(alive if selection.agnostic else alive & (found[:, 5] == found[best, 5]))
-        alive[rivals[overlap(found[best], found[rivals]) > np.float32(selection.iou)]] = False
+        alive[rivals[box_iou(found[best], found[rivals]) > np.float32(selection.iou)]] = False
     return found[kept]

@@ -1,4 +1,4 @@
-"""From a segmentation network's scores to a mask and its overlay: the NumPy twin of `kernels/masks.cu`."""
+"""From a segmentation network's scores to a mask, and how well two masks agree."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ import math
 import numpy as np
 
 from trtkit.findings import failure
-from trtkit.vision.draw import class_colour
 
 MAX_CLASSES = 256
-PALETTE = np.array([class_colour(number - 1)[::-1] for number in range(MAX_CLASSES)], np.uint8)
-"""BGR for each class. Class 0 is the background, and is never painted."""
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
@@ -28,26 +25,11 @@ def cut_for(threshold: float, probabilities: bool) -> float:
     return math.log(threshold / (1 - threshold)) if 0 < threshold < 1 else math.copysign(math.inf, threshold - 0.5)
 
 
-def weight_for(opacity: float) -> int:
-    """Opacity out of 256, so that blending is exact in integers."""
-    if not 0 <= opacity <= 1:
-        raise failure("invalid-argument", f"opacity is from 0 to 1, not {opacity!r}")
-    return round(opacity * 256)
-
-
 def labels(scores: np.ndarray, cut: float) -> np.ndarray:
     """For (classes, height, width) scores: 1 above `cut` if there is one channel, or else the best. NaN never wins."""
     if len(scores) == 1:
         return (scores[0].astype(np.float32, copy=False) > np.float32(cut)).view(np.uint8)
     return np.fmax(scores, -np.inf).argmax(axis=0).astype(np.uint8)
-
-
-def paint(bgr: np.ndarray, mask: np.ndarray, weight: int) -> np.ndarray:
-    """A new image with each class's colour blended over its pixels."""
-    picture, covered = np.array(bgr, order="C"), mask > 0
-    under, over = picture[covered].astype(np.int32), PALETTE[mask[covered]].astype(np.int32)
-    picture[covered] = (under * (256 - weight) + over * weight + 128) >> 8
-    return picture
 
 
 def overlaps(reference: np.ndarray, candidate: np.ndarray) -> np.ndarray:

@@ -1,0 +1,145 @@
+"""Comparing detectors, whose boxes of hundreds of pixels would otherwise hide any change to the scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from trtkit.graph.outputs.boxes import MAX_CANDIDATES, Selection, box_iou, select_boxes
+from trtkit.graph.outputs.differences import Difference, difference
+from trtkit.graph.outputs.layouts import Layout, likely_layouts, recognise
+from trtkit.graph.outputs.metrics import Context, Metric, Outputs, TaskScore
+from trtkit.graph.outputs.tolerance import TaskLimits, Tolerance
+from trtkit.graph.tensors import is_float
+
+_CONFIDENCE = 0.25
+_CANDIDATE_GAPS = 3  # neighbouring candidates trade score, so one alone can move further than their detection does
+_LEAST_EXTENT = 4  # boxes in pixels reach beyond this, and most other outputs that fit a layout do not
+
+
+class MatchedBoxes(Metric):
+    """Each side's detections must have a match among the other's candidates: same class, same place, similar score.
+
+    Matches are sought before NMS and below the threshold, since rounding alone can tip either of those.
+    """
+
+    no_evidence = (
+        "neither side found a box, so no boxes were matched",
+        "give images that show what the model detects",
+    )
+
+    def __init__(self, tolerance: Tolerance, layout: Layout) -> None:
+        super().__init__(tolerance)
+        self._layout = layout
+        self._ious: list[float] = []
+        self._missing = self._extra = 0
+
+    @classmethod
+    def for_outputs(cls, outputs: Outputs, context: Context) -> Metric | None:
+        if context.requested:
+            return cls(context.tolerance, recognise(outputs, context.size, context.metadata))
+        floats = {name: array for name, array in outputs.items() if is_float(array.dtype) and array.size}
+        # A head may have other outputs beside it, so each is also tried alone.
+        for group in (floats, *({name: array} for name, array in floats.items())):
+            layouts = likely_layouts(group, context.size, context.metadata)
+            ranked = [item for item in layouts if item.name == "nms-free" and _is_ranked(outputs[item.boxes])]
+            for layout in ranked or layouts:
+                in_pixels = layout.rows(outputs[layout.boxes][0])[:, :4].max() > _LEAST_EXTENT
+                if ranked or in_pixels or context.metadata.get("task") == "detect":
+                    return cls(context.tolerance, layout)
+        return None
+
+    def add(self, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
+        layout, limits = self._layout.resized(expected[self._layout.boxes].shape), self.tolerance.task
+        if limits is None:
+            yield from self._every_value(layout, expected, actual)
+            return
+        others = {name: array for name, array in expected.items() if name not in (layout.boxes, layout.scores)}
+        yield from super().add(others, actual)
+        for image in range(len(expected[layout.boxes])):
+            if layout.name != "nms-free":  # its rows come in the order of their scores, which rounding shuffles
+                yield from self._candidates(layout, limits, expected, actual, image)
+            ious = list(_matches(layout, limits, expected, actual, image))
+            self._ious += [iou for iou in ious if iou]
+            self._missing += ious.count(0)
+            self._extra += list(_matches(layout, limits, actual, expected, image)).count(0)
+
+    def _every_value(self, layout: Layout, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
+        """For two sides that compute the same thing, and differ by no more than the order of their arithmetic."""
+        name = layout.scores
+        scores = (np.array([layout.score_columns(item) for item in side[name]]) for side in (expected, actual))
+        yield difference(f"{name} (scores)", next(scores), next(scores), self.tolerance, scale=1)
+        if layout.name == "nms-free" and _is_ranked(expected[name]):
+            pairs = zip(expected[name], actual[name], strict=True)
+            actual = {**actual, name: np.array([_in_order(*pair) for pair in pairs]).reshape(actual[name].shape)}
+        yield from super().add(expected, actual)
+
+    def _candidates(
+        self, layout: Layout, limits: TaskLimits, expected: Outputs, actual: Outputs, image: int
+    ) -> Iterator[Difference]:
+        """Every score, and the boxes of confident candidates. Of the rest, which are noisy, only the typical box."""
+        scores, other_scores = (layout.score_columns(side[layout.scores][image]) for side in (expected, actual))
+        confident = (scores[:, 0] if layout.name == "objectness" else scores.max(axis=1)) > _CONFIDENCE
+        if layout.name == "objectness":
+            scores, other_scores = (table[:, :1] * table[:, 1:] for table in (scores, other_scores))
+        scale = _CANDIDATE_GAPS * limits.score_gap / self.tolerance.share
+        yield difference(f"{layout.scores} (scores)", scores, other_scores, self.tolerance, scale=scale)
+
+        boxes, other_boxes = (layout.rows(side[layout.boxes][image])[:, :4] for side in (expected, actual))
+        name, extent = f"{layout.boxes} (boxes)", float(np.abs(boxes).max())
+        found = difference(name, boxes[confident], other_boxes[confident], self.tolerance, scale=extent)
+        typical = float(np.median(np.abs(boxes.astype(np.float32) - other_boxes).max(axis=1)))
+        if found.passed and typical > self.tolerance.share * extent and not self.tolerance.elementwise:
+            detail = f"the median error is {typical:.3g}; {found.allowed:.3g} is allowed"
+            found = replace(found, max_error=max(found.max_error, typical), problem="output-mismatch", detail=detail)
+        yield found
+
+    def score(self) -> TaskScore | None:
+        if self.tolerance.task is None:
+            return None
+        agreed = len(self._ious)
+        total = agreed + self._missing + self._extra
+        figures = {"missing": self._missing, "extra": self._extra, "mean_iou": float(np.mean(self._ious or [0]))}
+        matches = "1 box matches" if agreed == 1 else f"{agreed} boxes match"
+        summary = f"{matches}, {self._missing} missing, {self._extra} extra"
+        if agreed:
+            summary += f"; mean IoU {figures['mean_iou']:.3f}"
+        passed = total - agreed <= self.tolerance.task.unmatched_boxes * total
+        return TaskScore("detect", agreed, total, passed, summary, figures)
+
+
+def _matches(layout: Layout, limits: TaskLimits, own: Outputs, other: Outputs, image: int) -> Iterator[float]:
+    """For each of `own` detections, the IoU with its match in `other`, or 0."""
+    loose = Selection(_CONFIDENCE - limits.score_gap, max_detections=MAX_CANDIDATES, multi_label=True)
+    candidates = _upright(select_boxes(other, image, layout, loose, suppress=False))
+    for row in _upright(select_boxes(own, image, layout, Selection(_CONFIDENCE))):
+        similar = candidates[(candidates[:, 5] == row[5]) & (np.abs(candidates[:, 4] - row[4]) <= limits.score_gap)]
+        best = float(np.nan_to_num(box_iou(row, similar), nan=1).max(initial=0))
+        yield best if best >= limits.box_iou else 0
+
+
+def _is_ranked(output: np.ndarray) -> bool:
+    """Whether each image's rows come best first, as a detector's final ones do."""
+    return output.shape[1] > 1 and bool((np.diff(output[..., 4]) <= 0).all())
+
+
+def _upright(rows: np.ndarray) -> np.ndarray:
+    """With each box's corners in order, since an untrained head gives boxes of negative size."""
+    first, second = rows[:, :2], rows[:, 2:4]
+    return np.hstack([np.minimum(first, second), np.maximum(first, second), rows[:, 4:]])
+
+
+def _in_order(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    """`actual` in the order of `expected`. Rows whose scores nearly tie may have swapped, or fallen off the end."""
+    scores = expected[:, 4].astype(np.float64)
+    tie = 4 * max(np.abs(scores - actual[:, 4]).max(), float(np.finfo(np.float32).eps))
+    result = actual.copy()
+    for index in np.flatnonzero((expected != actual).any(axis=1)):
+        rivals = actual[np.abs(scores - scores[index]) <= tie]
+        if scores[index] - scores[-1] <= tie and scores[index] > 0:  # rows of zeros are only padding
+            result[index] = expected[index]
+        else:
+            result[index] = rivals[np.abs(rivals - expected[index]).max(axis=1).argmin()]
+    return result

@@ -1,0 +1,54 @@
+"""Every tolerance that trtkit compares outputs with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TaskLimits:
+    """How far results may move when precision is lowered.
+
+    Two boxes match at `box_iou` or more, with scores at most `score_gap` apart. `unmatched_boxes` is the fraction of
+    boxes that may lack a match, and `dice` the least agreement of two masks.
+    """
+
+    box_iou: float
+    score_gap: float
+    unmatched_boxes: float
+    dice: float
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """`share` bounds the largest error as a fraction of the largest value, and the RMS error as one of the RMS value.
+
+    `flips` is the fraction of integer items, such as an argmax, that may differ. Setting `atol` or `rtol` replaces both
+    by NumPy's rule for each item. Without `task` limits the two sides compute the same thing, so every score and every
+    box is held to `share`.
+    """
+
+    share: float
+    flips: float = 0.0
+    task: TaskLimits | None = None
+    atol: float | None = None
+    rtol: float | None = None
+
+    @property
+    def elementwise(self) -> bool:
+        return self.atol is not None or self.rtol is not None
+
+
+# An engine, or a conversion to a lower precision, against the FP32 model.
+TOLERANCES = {
+    # FP32 is this wide because TensorRT multiplies in TF32, with FP16's ten bits, on Ampere and later.
+    "fp32": Tolerance(0.005, 0.001, TaskLimits(box_iou=0.95, score_gap=0.02, unmatched_boxes=0.0, dice=0.999)),
+    "fp16": Tolerance(0.03, 0.01, TaskLimits(box_iou=0.8, score_gap=0.1, unmatched_boxes=0.01, dice=0.99)),
+    "int8": Tolerance(0.25, 0.05, TaskLimits(box_iou=0.5, score_gap=0.24, unmatched_boxes=0.15, dice=0.95)),
+}
+# An edit that only reorders arithmetic, in FP32 and in FP16.
+EDIT, EDIT_FP16 = Tolerance(1e-4), Tolerance(1e-2, 1e-2)
+# An export against torch, whose kernels are not ONNX Runtime's.
+EXPORT, EXPORT_FP16 = Tolerance(1e-3, 1e-3), Tolerance(3e-2, 1e-3)
+# A C++ project's self-test, on another engine of the same model than the one that was recorded.
+SELF_TEST = {"fp32": 0.01, "fp16": 0.03, "int8": 0.15}

@@ -1,0 +1,48 @@
+"""Semantic segmentation, for the task registry."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from trtkit.findings import failure
+from trtkit.graph.outputs.metrics import MaskOverlap
+from trtkit.graph.tensors import TensorSpec, is_float
+from trtkit.vision.inputs import ImageInput
+from trtkit.vision.preprocess import Placement
+from trtkit.vision.segment.segmenter import Segmenter
+from trtkit.vision.segment.tiles import OVERLAP, cover, sides_of, usual_stride
+from trtkit.vision.task import Size, Task
+
+
+class Segment(Task):
+    pipeline, metric = Segmenter, MaskOverlap
+
+    def recognises(self, image: TensorSpec, outputs: Sequence[TensorSpec], metadata: Mapping[str, Any]) -> bool:
+        shape = outputs[0].shape or ()
+        per_pixel = len(shape) == 4 and shape[2:] == (image.shape or ())[2:] and is_float(outputs[0].dtype)
+        return metadata.get("task") == "semantic" or (per_pixel and metadata.get("task") in (None, "classify"))
+
+    def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
+        stride = usual_stride(image_input)
+        sides = sides_of(image_input, stride, max_side if image_input.declared[2:] == (-1, -1) else None)
+        return [(tile.placement, tile.size) for tile in cover(image, sides, stride, OVERLAP)]
+
+    def run_sizes(self, pipeline: Any, image: Size) -> list[Size]:
+        return [tile.size for tile in pipeline.tiles(image)]
+
+    def downloads(self, result: Any) -> list[np.ndarray]:
+        return [result.mask, result.overlay]
+
+    def score(self, pipeline: Any, images: Any, labels: Sequence[np.ndarray]) -> str:
+        results = list(pipeline.stream(images, overlay=False))
+        if len(results) != len(labels):
+            raise failure("invalid-argument", f"there are {len(results)} images, and {len(labels)} true masks")
+        pairs = zip(results, labels, strict=True)
+        dice, iou = np.mean([(result.dice(mask), result.iou(mask)) for result, mask in pairs], axis=0)
+        return f"against the true masks, mean Dice {dice:.4f} and IoU {iou:.4f}"
+
+
+TASK = Segment()
