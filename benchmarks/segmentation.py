@@ -73,7 +73,7 @@ def processing(logits: np.ndarray) -> dict[str, float]:
 
         def fused() -> Painted:
             pixels = upload(stream, staging, as_frame(FRAME), copy=False)
-            window.enqueue(tensor.pointer, PADDED, pixels, tile.placement)
+            window.enqueue(tensor.pointer, PADDED, pixels, tile.spot)
             painter.enqueue(scores.pointer, tile, 0, pixels, places[0].pointer, places[1].pointer)
             for array, place in zip(results, places, strict=True):
                 stream.download(array.ctypes.data, place.pointer, array.nbytes)

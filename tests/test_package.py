@@ -1,3 +1,5 @@
+import ast
+import collections
 import subprocess
 import sys
 
@@ -40,3 +42,22 @@ def test_kernels_compile_for_old_and_new_gpus():
 def test_ci_runs_the_readmes_test_command():
     (line,) = [line for line in (ROOT / "README.md").read_text(encoding="utf-8").splitlines() if "bin/pytest" in line]
     assert line in (ROOT / ".ci" / "run").read_text()
+
+
+def test_no_private_name_crosses_a_package():
+    """A private attribute that is used on anything but `self` has to be defined in the package that uses it."""
+    defined, used = collections.defaultdict(set), []
+    for path in (ROOT / "trtkit").rglob("*.py"):
+        package = path.relative_to(ROOT / "trtkit").parts[0]
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                defined[node.name].add(package)
+            elif isinstance(getattr(node, "ctx", None), ast.Store) and isinstance(node, ast.Name | ast.Attribute):
+                defined[node.id if isinstance(node, ast.Name) else node.attr].add(package)
+            elif isinstance(node, ast.Attribute):
+                used.append((node.attr, package, path.name))
+            elif isinstance(node, ast.ImportFrom):
+                used += [(alias.name, package, path.name) for alias in node.names]
+    private = [item for item in used if item[0].startswith("_") and not item[0].endswith("_")]
+    assert len(private) > 500
+    assert [(name, file) for name, package, file in private if defined[name] and package not in defined[name]] == []

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import faults, models
-from tests.support.helpers import fails
-from trtkit.crash import repair_jobs, session, trial, weights
+from tests.support import models
+from trtkit.crash import session, trial, weights
 from trtkit.crash.case import Case
 from trtkit.crash.reducer import Reducer
 from trtkit.crash.subgraph import Cutter
@@ -65,42 +64,6 @@ def test_shapes_become_constants_even_after_a_node_that_onnx_runtime_lacks(opene
     graph = cutter.cut(cutter.closure({3})).model.graph
     assert [node.op_type for node in graph.node] == ["Reshape"]
     assert onnx.numpy_helper.to_array(graph.initializer[0]).tolist() == [6, 2]
-
-
-@pytest.mark.parametrize("mode", ["linear", "nearest"])
-@pytest.mark.parametrize("padding", ["zeros", "border"])
-@pytest.mark.parametrize("corners", [0, 1])
-def test_the_rewritten_grid_sample_gives_the_same_values(mode, padding, corners):
-    source = Source(faults.volume_sampler(f'<mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}>'))
-    draft = repair_jobs.rewrite_forms(source, {"GridSample"})
-    assert "GridSample" not in [node.op_type for node in draft.model.graph.node]
-    assert repair_jobs.prove(source, draft, None).differences[0].max_error < 1e-5
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        faults.volume_sampler('<padding_mode = "reflection">'),
-        models.model("(int8[4] x) => (int8[4] y) { y = Add(x, x) }"),
-        models.model(
-            '(float[1, 1, 4, 4] x) => (float[1, 1, 2, 2] y) { y = Resize<antialias = 1, mode = "linear">(x, "", s) }',
-            18,
-            s=np.float32([1, 1, 0.5, 0.5]),
-        ),
-    ],
-    ids=["reflection", "integers that wrap around", "shrinking"],
-)
-def test_a_form_whose_rewrite_would_differ_is_left_alone(model):
-    assert not repair_jobs.rewrite_forms(Source(model), {"GridSample", "Add", "Resize"}).changes
-
-
-def test_an_operator_that_onnx_runtime_lacks_is_still_compared():
-    source = Source(models.model("(int16[4] x) => (int16[4] y) { y = Max(x, floor) }", floor=np.int16([0, 1, 0, 1])))
-    draft = repair_jobs.rewrite_forms(source, {"Max"})
-    assert repair_jobs.prove(source, draft, None).differences
-    draft.model.graph.node[2].op_type = "Min"
-    with fails("edit-changed-outputs"):
-        repair_jobs.prove(source, draft, None)
 
 
 def test_a_short_bias_is_a_weight_and_sizes_and_scales_are_not():

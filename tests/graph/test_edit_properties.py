@@ -9,8 +9,7 @@ import pytest
 import trtkit
 from tests.support.models import model
 from trtkit.graph import source as sources
-from trtkit.graph.edits import axes, boundaries, constants, opsets, precision, preprocess, verification
-from trtkit.graph.rewrites import operators
+from trtkit.graph.edits import axes, boundaries, constants, operators, opsets, precision, preprocess, verification
 
 SHAPE = (1, 3, 4, 6)
 
@@ -73,7 +72,7 @@ EDITS = {
     "rename": (boundaries.rename, {"x": "t0", "t0": "x"}),
     "expose": (boundaries.expose, ["t1"]),
     "extract": (boundaries.extract, ["x"], []),
-    "rewrite": (operators.rewrite, {"Gelu", "Mish", "HardSwish", "LayerNormalization"}),
+    "rewrite": (operators.decompose, {"Gelu", "Mish", "HardSwish", "LayerNormalization"}),
     "lower": (opsets.lower, 13),
     "batch": (axes.resize, {0: None}),
     "size": (axes.resize, {2: None, 3: None}),

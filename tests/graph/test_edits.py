@@ -10,9 +10,9 @@ from tests.support.helpers import fails
 from tests.support.models import model, random
 from trtkit import examples, graph
 from trtkit.graph import source as sources
-from trtkit.graph.edits import axes, constants, opsets, verification
-from trtkit.graph.edits.draft import Oracle
-from trtkit.graph.rewrites import operators
+from trtkit.graph.edits import axes, constants, operators, opsets, verification
+from trtkit.graph.outputs.comparator import Comparator
+from trtkit.graph.outputs.tolerance import EDIT
 from trtkit.vision.images import read_image
 from trtkit.vision.letterboxing import letterbox
 
@@ -161,7 +161,7 @@ NEWER = {
 @pytest.mark.parametrize("kind", NEWER)
 def test_operators_are_rewritten(kind):
     opset, body, weights = NEWER[kind]
-    assert kind not in kinds(proven(model(f"{IMAGE} {{ {body} }}", opset, **weights), operators.rewrite, {kind}))
+    assert kind not in kinds(proven(model(f"{IMAGE} {{ {body} }}", opset, **weights), operators.decompose, {kind}))
 
 
 def test_rewriting_follows_the_target_and_enters_branches():
@@ -199,7 +199,7 @@ def test_what_torch_writes_for_sampling_is_lowered(body):
 def test_an_fp16_model_is_allowed_fp16_rounding():
     text = "(float16[2, 64] x) => (float16[2, 64] y) { a = LayerNormalization(x, s) y = Gelu(a) }"
     original = model(text, 20, s=random(64).astype(np.float16))
-    assert "Erf" in kinds(proven(original, operators.rewrite, {"LayerNormalization", "Gelu"}))
+    assert "Erf" in kinds(proven(original, operators.decompose, {"LayerNormalization", "Gelu"}))
 
 
 def test_nodes_out_of_order_are_sorted_and_none_is_lost():
@@ -256,7 +256,9 @@ def test_a_model_that_mixes_its_batch_is_refused():
 
 
 def agree(wanted, got):
-    return all(part.passed for part in Oracle().compare({"y": wanted}, {"y": got}))
+    comparator = Comparator(EDIT, {})
+    comparator.add({"y": wanted}, {"y": got})
+    return not comparator.errors
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])

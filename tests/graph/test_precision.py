@@ -95,6 +95,7 @@ def test_int8_yolo_builds_and_keeps_its_accuracy_on_other_images(yolo, test_data
     calibration, others = images_of(dataset)[:16], images_of(dataset)[32:80]  # docs/precision.md has all
     edit = trtkit.fix(yolo(), tmp_path / "int8.onnx", precision="int8", images=calibration)
     edit.require()
+    trtkit.compare(yolo(), edit.path, images=others[:8]).require()
     before, after = (trtkit_map(model, dataset, others) for model in (yolo(), edit.path))
     print(f"mAP50-95 {before:.4f} in FP32, {after:.4f} in INT8; {edit.changes[-1]}")
     assert before - after <= 0.02

@@ -199,7 +199,7 @@ def test_wrong_arguments_are_refused():
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_the_rest_is_judged_when_shape_inference_dies(monkeypatch, tmp_path):
     (tmp_path / "dying.py").write_text(
-        "import os, signal, onnx\nfrom trtkit.linter.table_check import job\n"
+        "import os, signal, onnx\nfrom trtkit.linter.table_job import job\n"
         "onnx.shape_inference.infer_node_outputs = lambda *_, **__: os.kill(os.getpid(), signal.SIGSEGV)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)

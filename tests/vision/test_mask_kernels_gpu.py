@@ -37,7 +37,7 @@ def test_window(stream, scaling, dtype):
     for frame in FRAMES:
         pixels = upload(stream, staging, frame, copy=False)
         stretched = [(Placement(*frame.size, *size, 0, 0), size) for size in ((28, 28), (225, 223))]
-        for placement, size in [(tile.placement, tile.size) for tile in tiles_of(frame)] + stretched:
+        for placement, size in [(tile.spot, tile.size) for tile in tiles_of(frame)] + stretched:
             target = DeviceArray.empty((len(scaling.mean), *size), dtype)
             step.enqueue(target.pointer, size, pixels, placement)
             stream.synchronize()
@@ -55,7 +55,7 @@ def test_paint_with_ties_and_nan(stream, classes, dtype):
         mask, overlay = (DeviceArray.empty(shape, np.uint8) for shape in (frame.size, (*frame.size, 3)))
         for tile in tiles_of(frame):
             part = DeviceArray.from_numpy(
-                scores[:, -tile.placement.top :, -tile.placement.left :][:, : tile.size[0], : tile.size[1]]
+                scores[:, -tile.spot.top :, -tile.spot.left :][:, : tile.size[0], : tile.size[1]]
             )
             step.enqueue(part.pointer, tile, 0.3, pixels, mask.pointer, overlay.pointer)
             stream.synchronize()

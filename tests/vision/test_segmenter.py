@@ -107,8 +107,8 @@ def test_tiles_decide_each_pixel_once_and_fit_the_model(height, width, least, ro
     for tile in tiles:
         decided[tile.rows.start : tile.rows.stop, tile.columns.start : tile.columns.stop] += 1
         assert all(least <= side <= least + room for side in tile.size) and tile.size == tiles[0].size
-        assert 0 <= tile.rows.start + tile.placement.top <= tile.size[0] - len(tile.rows)
-        assert 0 <= tile.columns.start + tile.placement.left <= tile.size[1] - len(tile.columns)
+        assert 0 <= tile.rows.start + tile.spot.top <= tile.size[0] - len(tile.rows)
+        assert 0 <= tile.columns.start + tile.spot.left <= tile.size[1] - len(tile.columns)
     assert (decided == 1).all()
 
 
@@ -119,7 +119,7 @@ def test_4k_is_one_run_or_few_even_tiles():
         and cover((1080, 1920), (Sides((256, 256), (2160, 3840)),), 16, 128)[0].size[0] == 1088
     )
     tiles = cover((2160, 3840), (Sides((256, 256), (1088, 1920)),), 16, 128)
-    assert len(tiles) == 9 and all(tile.placement.left % 16 == tile.placement.top % 16 == 0 for tile in tiles)
+    assert len(tiles) == 9 and all(tile.spot.left % 16 == tile.spot.top % 16 == 0 for tile in tiles)
 
 
 def test_mistakes_are_named(unet):

@@ -16,7 +16,7 @@ from trtkit.findings import Report
 from trtkit.graph.edits import constants, opsets, precision
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.edits.result import Edit
-from trtkit.graph.rewrites import operators
+from trtkit.graph.rewrites import registry
 from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import nested, opset
 
@@ -108,9 +108,10 @@ def _remedies(case: Case, fault: Fault, simplify: bool) -> Iterator[_Remedy]:
         if fault.case.options.precision == "fp16":
             guilty = [node.name or node.op_type for node in fault.nodes]
             yield _Remedy("keep the guilty nodes in FP32", precision.to_half, ([feeds], guilty))
-    yield _Remedy("drop unused outputs", repair_jobs.drop_unused_outputs, (kinds,), local=True)
-    yield _Remedy("rewrite the node", repair_jobs.rewrite_forms, (kinds,), local=True)
-    yield _Remedy("write out the operator", operators.rewrite, (kinds,), local=True)
+    for rewrite in registry.rewrites():
+        if any(map(rewrite.accepts, kinds)):
+            name = "write out the operator" if rewrite.decomposes else "rewrite the node"
+            yield _Remedy(name, repair_jobs.rewrite, (rewrite, kinds), local=True)
     yield _Remedy("narrow INT64 constants", constants.narrow, local=True)
     if simplify:
         yield _Remedy("simplify", repair_jobs.simplify)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trtkit.cuda.arrays import to_host
-from trtkit.engine.runner import Runner, check_target, closed_error, host_milliseconds
+from trtkit.engine.runner import Runner, check_target, closed_error, feed_arrays, host_milliseconds
 from trtkit.findings import Report, failure
 from trtkit.graph.reference import open_session
 from trtkit.graph.source import Source
@@ -29,7 +29,7 @@ class OnnxRunner(Runner):
         if device or not all(isinstance(target, np.ndarray) for target in targets.values()):
             message = f"{self.name} runs on the CPU, so it cannot leave outputs on the GPU"
             raise failure("invalid-argument", message, help="build an engine from it, and load that")
-        arrays = {name: np.asarray(to_host(array), order="C") for name, array in self.checked_feeds(feeds).items()}
+        arrays = {name: np.asarray(to_host(array), order="C") for name, array in feed_arrays(self, feeds).items()}
         try:
             results = dict(zip(self.outputs, session.run(list(self.outputs), arrays), strict=True))
         except Exception as problem:  # ONNX Runtime's exceptions share no narrower base

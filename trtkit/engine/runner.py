@@ -82,43 +82,6 @@ class Runner(abc.ABC):
         inputs, outputs = (", ".join(map(str, specs.values())) for specs in (self.inputs, self.outputs))
         return f"<Runner {self.name}, {self.backend}: {inputs} -> {outputs}>"
 
-    def checked_feeds(self, feeds: Any) -> dict[str, Array]:
-        """The feeds in the model's order, once their names, types and shapes are known to be right."""
-        if not isinstance(feeds, Mapping):
-            if len(self.inputs) != 1:
-                message = f"{self.name} has {len(self.inputs)} inputs, so they must be given by name"
-                raise failure("input-name", message, help=f"pass a dict with the keys {list(self.inputs)}")
-            feeds = dict.fromkeys(self.inputs, feeds)
-        if feeds.keys() != self.inputs.keys():
-            unknown = [unknown_input(name, self.inputs, self.name) for name in feeds if name not in self.inputs]
-            raise TrtkitError(
-                unknown
-                or [
-                    error("input-name", f"input `{name}` was not given", where=self.name, evidence=f"needed: {spec}")
-                    for name, spec in self.inputs.items()
-                    if name not in feeds
-                ]
-            )
-        arrays = {name: self._typed(spec, as_array(feeds[name])) for name, spec in self.inputs.items()}
-        for name, array in arrays.items():
-            if not self.inputs[name].accepts(array.shape):
-                raise TrtkitError(_wrong_shape(self.inputs[name], array.shape, self.name))
-        return arrays
-
-    def _typed(self, spec: TensorSpec, array: Array) -> Array:
-        if array.dtype == spec.dtype:
-            return array
-        if isinstance(array, np.ndarray):
-            # TensorRT 8 turns INT64 inputs into INT32; the same feeds should serve the model and its engine.
-            narrowed = (array.dtype.name, spec.dtype.name) == ("int64", "int32")
-            if array.dtype.name == spec.dtype.name or (narrowed and np.array_equal(array.astype(spec.dtype), array)):
-                return array.astype(spec.dtype)
-        advice = f"convert it to {spec.dtype.name}"
-        if array.dtype == np.uint8 and spec.dtype.kind == "f":
-            advice += ", and scale the pixels as they were scaled in training"
-        message = f"input `{spec.name}` is {array.dtype.name}, but must be {spec.dtype.name}"
-        raise failure("input-type", message, where=self.name, help=advice)
-
     def _targets(self, out: Mapping[str, Any] | None) -> dict[str, Array]:
         targets = {}
         for name, value in (out or {}).items():
@@ -135,6 +98,45 @@ class Runner(abc.ABC):
                 message = f"out[{name!r}] must be a contiguous, writable {self.outputs[name].dtype.name} array"
                 raise failure("invalid-argument", message)
         return targets
+
+
+def feed_arrays(runner: Runner, feeds: Any) -> dict[str, Array]:
+    """The feeds in the model's order, once their names, types and shapes are known to be right."""
+    if not isinstance(feeds, Mapping):
+        if len(runner.inputs) != 1:
+            message = f"{runner.name} has {len(runner.inputs)} inputs, so they must be given by name"
+            raise failure("input-name", message, help=f"pass a dict with the keys {list(runner.inputs)}")
+        feeds = dict.fromkeys(runner.inputs, feeds)
+    if feeds.keys() != runner.inputs.keys():
+        unknown = [unknown_input(name, runner.inputs, runner.name) for name in feeds if name not in runner.inputs]
+        raise TrtkitError(
+            unknown
+            or [
+                error("input-name", f"input `{name}` was not given", where=runner.name, evidence=f"needed: {spec}")
+                for name, spec in runner.inputs.items()
+                if name not in feeds
+            ]
+        )
+    arrays = {name: _typed(runner, spec, as_array(feeds[name])) for name, spec in runner.inputs.items()}
+    for name, array in arrays.items():
+        if not runner.inputs[name].accepts(array.shape):
+            raise TrtkitError(_wrong_shape(runner.inputs[name], array.shape, runner.name))
+    return arrays
+
+
+def _typed(runner: Runner, spec: TensorSpec, array: Array) -> Array:
+    if array.dtype == spec.dtype:
+        return array
+    if isinstance(array, np.ndarray):
+        # TensorRT 8 turns INT64 inputs into INT32; the same feeds should serve the model and its engine.
+        narrowed = (array.dtype.name, spec.dtype.name) == ("int64", "int32")
+        if array.dtype.name == spec.dtype.name or (narrowed and np.array_equal(array.astype(spec.dtype), array)):
+            return array.astype(spec.dtype)
+    advice = f"convert it to {spec.dtype.name}"
+    if array.dtype == np.uint8 and spec.dtype.kind == "f":
+        advice += ", and scale the pixels as they were scaled in training"
+    message = f"input `{spec.name}` is {array.dtype.name}, but must be {spec.dtype.name}"
+    raise failure("input-type", message, where=runner.name, help=advice)
 
 
 def check_target(name: str, target: Array, shape: tuple[int, ...]) -> None:

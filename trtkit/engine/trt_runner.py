@@ -14,7 +14,7 @@ from trtkit.engine import record as records
 from trtkit.engine.plan import Plan
 from trtkit.engine.pool import ObjectPool
 from trtkit.engine.profiles import parse
-from trtkit.engine.runner import Array, Runner, closed_error
+from trtkit.engine.runner import Array, Runner, closed_error, feed_arrays
 from trtkit.engine.runtime import Engine
 from trtkit.engine.transfers import OutputMemory, RunContext
 from trtkit.findings import Report
@@ -86,7 +86,7 @@ class TrtRunner(Runner):
 
     def _prepare(self, feeds: Any) -> tuple[dict[str, Array], dict[str, Shape]]:
         """The checked feeds, and the values of those that hold shapes."""
-        engine, arrays = self.engine, self.checked_feeds(feeds)
+        engine, arrays = self.engine, feed_arrays(self, feeds)
         for name in engine.on_host.intersection(arrays):
             arrays[name] = to_host(arrays[name])
         return arrays, {name: tuple(to_host(arrays[name]).ravel().tolist()) for name in engine.shape_inputs}

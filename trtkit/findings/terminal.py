@@ -28,3 +28,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [[printable(str(cell)).replace("\n", " ") for cell in row] for row in [header, *rows] if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def plural(count: int, noun: str, nouns: str = "") -> str:
+    """Such as "1 change" or "1,200 changes". `nouns` is the plural, where that is not `noun` with an s."""
+    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"

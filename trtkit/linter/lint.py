@@ -154,7 +154,7 @@ def _until(stop: threading.Event) -> Callable[[Progress], None]:
 
 def _from_tables(source: sources.Source, path: Path, target: Target, *, external: bool) -> list[Finding]:
     """If shape inference dies, that is a finding, and the rest is judged without it."""
-    job, findings = "trtkit.linter.table_check:job", []
+    job, findings = "trtkit.linter.table_job:job", []
     request: dict[str, Any] = {"model": path, "name": target.name, "release": target.release, "external": external}
     timeout = 60 + _node_count(source) / 100
     outcome = process.run(job, {**request, "infer": True}, timeout=timeout)

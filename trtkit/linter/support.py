@@ -11,7 +11,6 @@ import onnx
 from trtkit.findings import Finding, error, warning
 from trtkit.graph import initializers
 from trtkit.graph.traversal import is_standard
-from trtkit.linter import schemas
 from trtkit.linter.facts import Fact, Origin, Step
 from trtkit.releases import targets
 from trtkit.releases.targets import Target
@@ -33,13 +32,10 @@ _QUANTISED = ("FLOAT4E2M1", "FLOAT8E4M3FN", "INT4")
 
 def missing_operator(step: Step, target: Target, *, is_function: bool) -> Finding:
     message = f"{target.title} has no importer or plugin for {step.op}"
-    known = schemas.definition(step.op, step.opset) if is_standard(step.node) else None
     options = []
     if is_function:
         message = f"{target.title} does not read local functions, and {step.op} is one"
         options.append("write the functions out with `onnx.inliner.inline_local_functions`")
-    elif known and known.is_function:
-        options.append(f"try `trtkit fix MODEL -o OUT --target {target.name}`, which writes it as simpler operators")
     if release := targets.first_release_with(step.op):
         options.append(f"use TensorRT {release} or later" + ("" if target.release else " in place of TensorRT-RTX"))
     options.append("replace it, or load a plugin that provides it")

@@ -15,11 +15,13 @@ from trtkit import files
 from trtkit.engine.options import Options
 from trtkit.findings import Report, TrtkitError, warning
 from trtkit.graph.edits import api
-from trtkit.graph.edits.result import Edit, editable
+from trtkit.graph.edits.result import Edit, apply, editable
+from trtkit.graph.samples import checked_feeds
 from trtkit.graph.source import Model, Source
 from trtkit.graph.traversal import opset
 from trtkit.linter.lint import lint
-from trtkit.releases.targets import resolve
+from trtkit.linter.repairs import rewrite_for
+from trtkit.releases.targets import Target, resolve
 from trtkit.repair.calibration import Calibration
 
 
@@ -57,7 +59,7 @@ def fix(
     chain = _Chain(source, samples)
     chain.attempt(api.fold_constants)
     count = len(chain.edit.changes)
-    chain.attempt(api.rewrite_operators, target)
+    chain.attempt(_rewrite_nodes, tensorrt)
     if opset(chain.edit.model) > tensorrt.max_opset:
         chain.attempt(api.lower_opset, tensorrt.max_opset)
     if len(chain.edit.changes) > count:
@@ -78,6 +80,10 @@ def fix(
     remaining = lint(chain.edit.model, target, judge="tables")
     result = replace(chain.edit, report=Report([*chain.edit.report, *samples.report, *remaining]))
     return result if output is None else result.save(output)
+
+
+def _rewrite_nodes(source: Source, target: Target, *, feeds: Any) -> Edit:
+    return apply(source, rewrite_for, target, samples=checked_feeds(source, feeds))
 
 
 def _of_any_size(source: Source) -> Source:
@@ -109,7 +115,7 @@ class _Chain:
             cause = problem.report[0]
             skipped = warning(
                 "edit-incomplete",
-                f"{step.__name__} was left out: {cause.message}",
+                f"{step.__name__.strip('_')} was left out: {cause.message}",
                 where=cause.where,
                 evidence=cause.evidence,
             )

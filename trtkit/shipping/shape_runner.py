@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.engine.runner import Runner
+from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.findings import Report, failure
 from trtkit.graph.tensors import Shape, TensorSpec
 from trtkit.shipping.engine_info import Cargo
@@ -25,7 +25,7 @@ class Outline(Runner):
         self._task = task
 
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        (image,) = self.checked_feeds(feeds).values()
+        (image,) = feed_arrays(self, feeds).values()
         value = 0 if self._task == "detect" else -1  # a valid score; a logit
         return {name: np.full(self._shape(spec, image.shape), value, spec.dtype) for name, spec in self.outputs.items()}
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import importlib.util
 
 from trtkit.findings import Report
 from trtkit.isolation.progress import progress_bar
@@ -27,7 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Report:
     from trtkit.environment.doctor import doctor
 
-    with progress_bar() as show:
+    # doctor has to run in a broken environment, which may lack tqdm too.
+    with progress_bar() if importlib.util.find_spec("tqdm") else contextlib.nullcontext() as show:
         return doctor(
             trial=not arguments.no_trial,
             interpreter=arguments.interpreter,

@@ -11,10 +11,9 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from trtkit.findings import Report, failure, warning
-from trtkit.graph.edits import axes, boundaries, constants, graphsurgeon, nms, opsets, precision, preprocess
+from trtkit.graph.edits import axes, boundaries, constants, graphsurgeon, nms, operators, opsets, precision, preprocess
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.edits.result import Edit, accept, apply, editable
-from trtkit.graph.rewrites import operators
 from trtkit.graph.samples import checked_feeds, varied_feeds
 from trtkit.graph.source import Model
 from trtkit.graph.traversal import all_nodes, is_standard
@@ -104,7 +103,10 @@ def rewrite_operators(
     source, tensorrt = editable(model), resolve(target)
     used = {node.op_type for node in all_nodes(source.proto) if is_standard(node)}
     return _edit(
-        source, feeds, operators.rewrite, {kind for kind in used if not tensorrt.has_operator(kind)} | set(_names(also))
+        source,
+        feeds,
+        operators.decompose,
+        {kind for kind in used if not tensorrt.has_operator(kind)} | set(_names(also)),
     )
 
 

@@ -8,6 +8,7 @@ import importlib
 import math
 import sys
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import onnx
@@ -92,14 +93,15 @@ def _evaluate(node: onnx.NodeProto, known: Stepper, version: int) -> list[np.nda
 
 
 def _import_onnxsim() -> ModuleType:
-    """It imports torch where it can, for its quantiser, which takes longer than simplifying most models."""
-    if "torch" not in sys.modules:
-        sys.modules["torch"] = None  # type: ignore[assignment]
-        try:
-            with contextlib.suppress(ImportError):
-                return importlib.import_module("onnxsim")
-        finally:
-            del sys.modules["torch"]
+    """It imports torch and sympy where it can, for its other tools, which takes longer than simplifying most models."""
+    hidden: dict[str, Any] = {name: None for name in ("torch", "sympy") if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        with contextlib.suppress(ImportError):
+            return importlib.import_module("onnxsim")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
     return importlib.import_module("onnxsim")
 
 

@@ -9,8 +9,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtkit.findings import TrtkitError, failure
+from trtkit.graph.edits import operators
 from trtkit.graph.edits.draft import Draft
-from trtkit.graph.rewrites import operators
 from trtkit.graph.shape_inference import constants, extents, value_types
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer, attributes, graphs, keep_only, prune, set_nodes
@@ -35,7 +35,7 @@ def lower(source: Source, version: int) -> Draft:
         raise failure("invalid-argument", f"the lowest opset that a model can be taken to is {LOWEST}, not {version}")
     used = {node.op_type for node in all_nodes(source.proto) if is_standard(node)}
     # GroupNormalization changed its meaning at 21, and was withdrawn below that.
-    draft = operators.rewrite(
+    draft = operators.decompose(
         source, {kind for kind in used if not onnx.defs.has(kind, version)} | {"GroupNormalization"}
     )
     model, types = draft.model, value_types(draft.model)

@@ -15,7 +15,7 @@ from trtkit.graph.outputs.tolerance import TaskLimits, Tolerance
 from trtkit.graph.tensors import is_float
 
 _CONFIDENCE = 0.25
-_CANDIDATE_GAPS = 3  # neighbouring candidates trade score, so one alone can move further than their detection does
+_LEAST_CANDIDATES = 4  # a mean over fewer would be as noisy as one candidate
 _LEAST_EXTENT = 4  # boxes in pixels reach beyond this, and most other outputs that fit a layout do not
 
 
@@ -79,22 +79,29 @@ class MatchedBoxes(Metric):
     def _candidates(
         self, layout: Layout, limits: TaskLimits, expected: Outputs, actual: Outputs, image: int
     ) -> Iterator[Difference]:
-        """Every score, and the boxes of confident candidates. Of the rest, which are noisy, only the typical box."""
-        scores, other_scores = (layout.score_columns(side[layout.scores][image]) for side in (expected, actual))
-        confident = (scores[:, 0] if layout.name == "objectness" else scores.max(axis=1)) > _CONFIDENCE
-        if layout.name == "objectness":
-            scores, other_scores = (table[:, :1] * table[:, 1:] for table in (scores, other_scores))
-        scale = _CANDIDATE_GAPS * limits.score_gap / self.tolerance.share
-        yield difference(f"{layout.scores} (scores)", scores, other_scores, self.tolerance, scale=scale)
+        """Every score, and the boxes of confident candidates. Of the other boxes, which are noisy, only the median."""
+        scores, other_scores = (layout.class_scores(side[layout.scores][image]) for side in (expected, actual))
+        scale = limits.candidate_gap / self.tolerance.share
+        found = difference(f"{layout.scores} (scores)", scores, other_scores, self.tolerance, scale=scale)
+        changes = np.abs(scores - other_scores)[np.maximum(scores, other_scores) > _CONFIDENCE]
+        mean = float(changes.sum() / max(changes.size, _LEAST_CANDIDATES))
+        yield self._bounded(found, "the mean change of confident scores", mean, limits.mean_candidate_gap)
 
         boxes, other_boxes = (layout.rows(side[layout.boxes][image])[:, :4] for side in (expected, actual))
+        confident = np.minimum(scores.max(axis=1), other_scores.max(axis=1)) > _CONFIDENCE
         name, extent = f"{layout.boxes} (boxes)", float(np.abs(boxes).max())
         found = difference(name, boxes[confident], other_boxes[confident], self.tolerance, scale=extent)
-        typical = float(np.median(np.abs(boxes.astype(np.float32) - other_boxes).max(axis=1)))
-        if found.passed and typical > self.tolerance.share * extent and not self.tolerance.elementwise:
-            detail = f"the median error is {typical:.3g}; {found.allowed:.3g} is allowed"
-            found = replace(found, max_error=max(found.max_error, typical), problem="output-mismatch", detail=detail)
-        yield found
+        median = float(np.median(np.abs(boxes.astype(np.float32) - other_boxes).max(axis=1)))
+        yield self._bounded(found, "the median error", median, found.allowed)
+
+    def _bounded(self, found: Difference, what: str, value: float, limit: float) -> Difference:
+        """`found`, failed if a further measure is over its limit. The user's own `atol` and `rtol` replace this too."""
+        if not found.passed or value <= limit or self.tolerance.elementwise:
+            return found
+        detail = f"{what} is {value:.3g}; {limit:.3g} is allowed"
+        return replace(
+            found, max_error=max(found.max_error, value), allowed=limit, problem="output-mismatch", detail=detail
+        )
 
     def score(self) -> TaskScore | None:
         if self.tolerance.task is None:

@@ -44,11 +44,8 @@ def select_boxes(
 ) -> np.ndarray:
     """Rows of x1, y1, x2, y2, score and class for one image of a batch, in input pixels and best first."""
     fields = layout.rows(outputs[layout.boxes][image]).astype(np.float32, copy=False)
-    scores = layout.rows(outputs[layout.scores][image]).astype(np.float32, copy=False)
-    scores = scores[:, layout.first_score : layout.first_score + layout.classes]
     with np.errstate(all="ignore"):
-        if layout.name == "objectness":
-            scores = scores * fields[:, 4:5]
+        scores = layout.class_scores(outputs[layout.scores][image])
         rows, columns = _candidates(scores, selection)
         boxes = _corners(fields[rows, :4], layout)
         classes = fields[rows, 5] if layout.name == "nms-free" else columns.astype(np.float32)

@@ -56,6 +56,11 @@ class Layout:
         rows = self.rows(output)
         return rows[:, 4:5] if self.name == "nms-free" else rows[:, min(self.first_score, 4) :]
 
+    def class_scores(self, output: np.ndarray) -> np.ndarray:
+        """One image's score for each candidate and class, in float32."""
+        scores = self.score_columns(output).astype(np.float32, copy=False)
+        return scores[:, :1] * scores[:, 1:] if self.name == "objectness" else scores
+
 
 def recognise(
     outputs: Mapping[str, np.ndarray], size: tuple[int, int], metadata: Mapping[str, Any], name: str | None = None

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 class TaskLimits:
     """How far results may move when precision is lowered.
 
-    Two boxes match at `box_iou` or more, with scores at most `score_gap` apart. `unmatched_boxes` is the fraction of
-    boxes that may lack a match, and `dice` the least agreement of two masks.
+    Neighbouring candidates of a detector trade score, so one alone can move much further than their detection does.
+    In INT8 a sound YOLO passes a whole score from one to the next, and only the mean says anything.
     """
 
-    box_iou: float
-    score_gap: float
-    unmatched_boxes: float
-    dice: float
+    box_iou: float  # two boxes match at this IoU or more,
+    score_gap: float  # if their scores are at most this far apart
+    unmatched_boxes: float  # the fraction of boxes that may lack a match
+    candidate_gap: float  # the most that the score of one candidate may change
+    mean_candidate_gap: float  # and those of the confident candidates, on average
+    dice: float  # the least agreement of two masks
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Tolerance:
 # An engine, or a conversion to a lower precision, against the FP32 model.
 TOLERANCES = {
     # FP32 is this wide because TensorRT multiplies in TF32, with FP16's ten bits, on Ampere and later.
-    "fp32": Tolerance(0.005, 0.001, TaskLimits(box_iou=0.95, score_gap=0.02, unmatched_boxes=0.0, dice=0.999)),
-    "fp16": Tolerance(0.03, 0.01, TaskLimits(box_iou=0.8, score_gap=0.1, unmatched_boxes=0.01, dice=0.99)),
-    "int8": Tolerance(0.25, 0.05, TaskLimits(box_iou=0.5, score_gap=0.24, unmatched_boxes=0.15, dice=0.95)),
+    "fp32": Tolerance(0.005, 0.001, TaskLimits(0.95, 0.02, 0.0, 0.06, 0.02, 0.999)),
+    "fp16": Tolerance(0.03, 0.01, TaskLimits(0.8, 0.1, 0.01, 0.3, 0.1, 0.99)),
+    "int8": Tolerance(0.25, 0.05, TaskLimits(0.5, 0.24, 0.15, 1.0, 0.4, 0.95)),
 }
 # An edit that only reorders arithmetic, in FP32 and in FP16.
 EDIT, EDIT_FP16 = Tolerance(1e-4), Tolerance(1e-2, 1e-2)

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 
 from trtkit.cuda.arrays import to_host
-from trtkit.engine.runner import Runner
+from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.graph import source as sources
 from trtkit.graph.reference import runtime
 from trtkit.graph.topology import Topology
@@ -32,7 +32,7 @@ _TYPES = {"int8": "int8", "uint8": "int8", "float16": "fp16", "bfloat16": "bf16"
 def measure(runner: Runner, source: sources.Source, feeds: Any, runs: int) -> TimeProfile:
     with contextlib.closing(runner.timings(feeds, transfers=True)) as timings:
         samples = list(itertools.islice(timings, _WARMUP, _WARMUP + runs))
-    arrays = {name: np.asarray(to_host(array), order="C") for name, array in runner.checked_feeds(feeds).items()}
+    arrays = {name: np.asarray(to_host(array), order="C") for name, array in feed_arrays(runner, feeds).items()}
     with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
         optimised, events = _traced(source, arrays, runs, Path(folder))
     return TimeProfile(

@@ -39,7 +39,7 @@ class Painter:
 
     def enqueue(self, scores: int, tile: Tile, cut: float, pixels: DevicePixels, mask: int, overlay: int) -> None:
         """An `overlay` of 0 leaves it out."""
-        rows, columns, placement = tile.rows, tile.columns, tile.placement
+        rows, columns, placement = tile.rows, tile.columns, tile.spot
         geometry = (
             *tile.size[::-1],
             -placement.left,

@@ -48,9 +48,9 @@ class HostMaskLane:
     def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> Painted:
         frame, mask = Frame(frame.bgr()), np.empty(frame.size, np.uint8)
         for tile in tiles:
-            scores = self.network.scores(frame, tile.placement, tile.size)
+            scores = self.network.scores(frame, tile.spot, tile.size)
             scores = scores.reshape(classes_in(scores.shape, tile.size, self.network.runner.name), *tile.size)
-            rows, columns, placement = tile.rows, tile.columns, tile.placement
+            rows, columns, placement = tile.rows, tile.columns, tile.spot
             own = scores[:, rows.start + placement.top :, columns.start + placement.left :][
                 :, : len(rows), : len(columns)
             ]
@@ -74,7 +74,7 @@ class GpuMaskLane:
                 pixels = network.upload(frame)
                 places = self._mask.reserve(area), self._overlay.reserve(3 * area) if overlay else 0
                 for tile in tiles:
-                    scores = network.enqueue(pixels, tile.placement, tile.size)
+                    scores = network.enqueue(pixels, tile.spot, tile.size)
                     classes_in(scores.shape[1:], tile.size, network.runner.name)
                     self._painter.enqueue(scores.pointer, tile, cut, pixels, *places)
                 mask = self._download(places[0], frame.size)

@@ -97,7 +97,7 @@ class Segmenter(Pipeline):
         pixels[: _PROBE_SIDE // 2], pixels[:, : _PROBE_SIDE // 3] = 0, 255
         tile = self.tiles(pixels.shape[:2])[0]
         try:
-            found = self._network.scores(Frame(pixels), tile.placement, tile.size)
+            found = self._network.scores(Frame(pixels), tile.spot, tile.size)
         except TrtkitError as problem:
             raise self._stride_hint(problem, tile) from None
         return classes_in(found.shape, tile.size, self.runner.name), masks.are_probabilities(found)

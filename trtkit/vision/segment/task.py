@@ -28,7 +28,7 @@ class Segment(Task):
     def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
         stride = usual_stride(image_input)
         sides = sides_of(image_input, stride, max_side if image_input.declared[2:] == (-1, -1) else None)
-        return [(tile.placement, tile.size) for tile in cover(image, sides, stride, OVERLAP)]
+        return [(tile.spot, tile.size) for tile in cover(image, sides, stride, OVERLAP)]
 
     def run_sizes(self, pipeline: Any, image: Size) -> list[Size]:
         return [tile.size for tile in pipeline.tiles(image)]

@@ -27,10 +27,10 @@ class Sides:
 
 @dataclass(frozen=True)
 class Tile:
-    """An input of `size` that shows the image at `placement`. It decides only the image's `rows` and `columns`."""
+    """An input of `size` that shows the image at `spot`. It decides only the image's `rows` and `columns`."""
 
     size: tuple[int, int]
-    placement: Placement
+    spot: Placement
     rows: range
     columns: range
 

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from tests.support import faults, models
+from tests.support.helpers import fails
+from trtkit.crash import repair_jobs
+from trtkit.graph.edits.draft import Draft
+from trtkit.graph.rewrites import registry
+from trtkit.graph.source import Source
+
+
+def rewritten(source, operators):
+    return Draft(*registry.apply(source.copy(), registry.rewrites(), lambda node: node.op_type in operators))
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize("corners", [0, 1])
+def test_the_rewritten_grid_sample_gives_the_same_values(mode, padding, corners):
+    source = Source(faults.volume_sampler(f'<mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}>'))
+    draft = rewritten(source, {"GridSample"})
+    assert "GridSample" not in [node.op_type for node in draft.model.graph.node]
+    assert repair_jobs.prove(source, draft, None).differences[0].max_error < 1e-5
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        faults.volume_sampler('<padding_mode = "reflection">'),
+        models.model("(int8[4] x) => (int8[4] y) { y = Add(x, x) }"),
+        models.model(
+            '(float[1, 1, 4, 4] x) => (float[1, 1, 2, 2] y) { y = Resize<antialias = 1, mode = "linear">(x, "", s) }',
+            18,
+            s=np.float32([1, 1, 0.5, 0.5]),
+        ),
+    ],
+    ids=["reflection", "integers that wrap around", "shrinking"],
+)
+def test_a_form_whose_rewrite_would_differ_is_left_alone(model):
+    assert not rewritten(Source(model), {"GridSample", "Add", "Resize"}).changes
+
+
+def test_an_operator_that_onnx_runtime_lacks_is_still_compared():
+    source = Source(models.model("(int16[4] x) => (int16[4] y) { y = Max(x, floor) }", floor=np.int16([0, 1, 0, 1])))
+    draft = rewritten(source, {"Max"})
+    assert repair_jobs.prove(source, draft, None).differences
+    draft.model.graph.node[2].op_type = "Min"
+    with fails("edit-changed-outputs"):
+        repair_jobs.prove(source, draft, None)
+
+
+def test_a_chain_of_nodes_on_bytes_is_cast_only_at_its_ends():
+    text = """(uint8[2, 8] x) => (float[16] y, uint8[8, 2] t) {
+        most = Max(x, floor) t = Transpose(most) flat = Reshape(t, size) y = Cast<to = 1>(flat) }"""
+    source = Source(models.model(text, floor=np.uint8(2), size=[16]))
+    draft = rewritten(source, {"Max"})
+    assert [node.op_type for node in draft.model.graph.node] == [
+        "Cast",
+        "Cast",
+        "Max",
+        "Transpose",
+        "Cast",
+        "Reshape",
+        "Cast",
+    ]
+    assert {part.max_error for part in repair_jobs.prove(source, draft, None).differences} == {0}

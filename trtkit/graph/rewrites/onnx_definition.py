@@ -1,0 +1,48 @@
+"""Any operator that ONNX defines as a function of others, written out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx
+
+from trtkit.graph.rewrites.registry import Site, rewrite
+from trtkit.graph.traversal import subgraphs
+
+
+@rewrite()
+def definition(site: Site) -> bool:
+    node, write, types = site.node, site.write, site.types
+    if not onnx.defs.has(node.op_type, write.opset):
+        return False
+    schema: Any = onnx.defs.get_schema(node.op_type, write.opset)
+    if versions := [number for number in schema.context_dependent_function_opset_versions if number <= write.opset]:
+        kinds = [types.get(name, onnx.TypeProto()).SerializeToString() for name in node.input]
+        content = schema.get_context_dependent_function_with_opset_version(
+            max(versions), node.SerializeToString(), kinds
+        )
+    elif versions := [number for number in schema.function_opset_versions if number <= write.opset]:
+        content = schema.get_function_with_opset_version(max(versions))
+    else:
+        return False
+    body = onnx.FunctionProto.FromString(content)
+    if not body.node or any(any(subgraphs(inner)) for inner in body.node):
+        return False
+    given = {name: formal.default_value for name, formal in schema.attributes.items() if formal.default_value.name}
+    given |= {attribute.name: attribute for attribute in node.attribute}
+    names = dict.fromkeys(["", *body.input], "") | dict(zip(body.input, node.input, strict=False))
+    names |= {formal: name for formal, name in zip(body.output, node.output, strict=False) if name}
+    for inner in body.node:
+        outputs = [names.setdefault(name, write.names.fresh(f"{write.prefix}/{name}")) for name in inner.output]
+        new = onnx.helper.make_node(
+            inner.op_type,
+            [names[name] for name in inner.input],
+            outputs,
+            write.names.fresh(f"{write.prefix}/{inner.op_type}"),
+        )
+        for attribute in inner.attribute:
+            if value := given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
+                new.attribute.append(value)
+                new.attribute[-1].name = attribute.name
+        write.nodes.append(new)
+    return True

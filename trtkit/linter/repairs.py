@@ -1,0 +1,75 @@
+"""Which registered rewrites remove what the tables find. `fix` applies them, and `lint` says that it will.
+
+These use ONNX's native code, so they are for child processes.
+"""
+
+from __future__ import annotations
+
+import collections
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import onnx
+
+from trtkit.findings import Finding
+from trtkit.graph import locations
+from trtkit.graph.edits.draft import Draft
+from trtkit.graph.rewrites import registry
+from trtkit.graph.source import Source
+from trtkit.graph.traversal import all_nodes, is_standard, label
+from trtkit.linter.table_check import judge
+from trtkit.releases.targets import Target
+
+
+def rewrite_for(source: Source, target: Target) -> Draft:
+    """Rewrite the operators that the target lacks, and the nodes that it refuses, misreads or crashes on."""
+    model, changes, _ = _rewritten(source.copy(), target)
+    return Draft(model, changes)
+
+
+def with_repairs(findings: list[Finding], model: onnx.ModelProto, target: Target) -> list[Finding]:
+    """The same findings, in which those that `rewrite_for` removes begin their advice with its command."""
+    before = _problems(findings)
+    if not before or any(finding.code == "onnx-invalid" for finding in findings):
+        return findings
+    after = _rewritten(copy.deepcopy(model), target, before)[2]
+    # Inlining a function renames its nodes, so a problem has gone only if there are fewer of its kind.
+    fewer = collections.Counter(message for _, message in before) - collections.Counter(message for _, message in after)
+    repaired = {(where, message) for where, message in before - after if message in fewer}
+    command = f"run `trtkit fix MODEL -o OUT --target {target.name}`, which rewrites it"
+    return [
+        replace(item, help=f"{command}; or {item.help}") if (item.where, item.message) in repaired else item
+        for item in findings
+    ]
+
+
+def _rewritten(
+    model: onnx.ModelProto, target: Target, problems: set[tuple[str, str]] | None = None
+) -> tuple[onnx.ModelProto, list[str], set[tuple[str, str]]]:
+    """The new model, its changes, and the problems that are left. A rewrite that only trades problems is not kept."""
+    lacking = {node.op_type for node in all_nodes(model) if is_standard(node) and not target.has_operator(node.op_type)}
+    model, changes = registry.decomposed(model, lacking)
+    if changes or problems is None:
+        problems = _problems(judge(model, target))
+    for rewrite in registry.rewrites():
+        places = {where for where, _ in problems}
+        nodes = {
+            label(node) for node, place in locations.placed(model) if place in places and rewrite.accepts(node.op_type)
+        }
+        if not nodes:
+            continue
+        attempt, made = registry.apply(copy.deepcopy(model), [rewrite], _among(nodes))
+        if made and (left := _problems(judge(attempt, target))) < problems:
+            model, changes, problems = attempt, changes + made, left
+    return model, changes, problems
+
+
+def _among(labels: set[str]) -> Callable[[onnx.NodeProto], bool]:
+    return lambda node: label(node) in labels
+
+
+def _problems(findings: Iterable[Finding]) -> set[tuple[str, str]]:
+    return {
+        (item.where, item.message) for item in findings if item.severity == "error" or item.code == "attribute-ignored"
+    }
