@@ -69,7 +69,7 @@ def check(source: Source, profiles: list[Profile], values: list[Profile]) -> Rep
         for name, limits in profile.items():
             where = f"{source.name}, profile {number}"
             findings += (
-                _check_order(name, limits, where)
+                check_order(name, limits, where)
                 if name in source.inputs
                 else [unknown_input(name, source.inputs, where)]
             )
@@ -99,7 +99,7 @@ def _check_range(spec: TensorSpec, limits: ShapeRange, where: str) -> Iterator[F
     misfit = next((shape for shape in limits if not spec.accepts(shape)), None)
     evidence = f"given {misfit}; the model has {spec.shape}"
     if misfit is None:
-        yield from _check_order(spec.name, limits, where)
+        yield from check_order(spec.name, limits, where)
     elif len(misfit) != len(spec.shape or ()):
         message = f"`{spec.name}` has {len(spec.shape or ())} axes, but a shape given for it has {len(misfit)}"
         yield error("profile-invalid", message, where=where, evidence=evidence, help="give every axis, the batch too")
@@ -114,7 +114,7 @@ def _check_range(spec: TensorSpec, limits: ShapeRange, where: str) -> Iterator[F
         )
 
 
-def _check_order(name: str, limits: ShapeRange, where: str) -> Iterator[Finding]:
+def check_order(name: str, limits: ShapeRange, where: str) -> Iterator[Finding]:
     ordered = len({len(shape) for shape in limits}) == 1 and all(
         0 <= low <= usual <= high < 2**31 for low, usual, high in zip(*limits, strict=True)
     )

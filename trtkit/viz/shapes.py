@@ -36,7 +36,7 @@ def ranges_of(shapes: Any, name: str | None) -> tuple[str, list[ShapeRange]]:
         where = f"profile {number}"
         if name not in profile:
             Report([profiles.unknown_input(name, profile, where)]).require()
-        Report(profiles._check_order(name, profile[name], where)).require()
+        Report(profiles.check_order(name, profile[name], where)).require()
     ranges = [profile[name] for profile in parsed]
     if len({len(limits.min) for limits in ranges}) > 1:
         raise arguments.refusal("the same number of axes in each profile", ranges)
