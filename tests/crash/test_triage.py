@@ -15,6 +15,7 @@ import trtkit
 from tests.support import faults, models
 from tests.support.faults import guilty
 from tests.support.helpers import ROOT, command_json
+from tests.support.pictures import highlighted_nodes
 from trtkit.isolation.worker import Worker
 
 pytestmark = pytest.mark.rtx
@@ -51,7 +52,7 @@ def test_a_real_crash_is_reduced_and_bundled_and_nothing_is_left(tmp_path, monke
     assert result.report.codes[:2] == ["native-crash", "onnx-invalid"]
     assert result.checks["ONNX Runtime"] == "cannot load it"
     assert list(dict.fromkeys(step.stage for step in steps))[:4] == ["check", "reproduce", "ladder", "reduce"]
-    assert result._repr_html_().count('stroke-width="3"') == 1
+    assert len(highlighted_nodes(result._repr_html_())) == 1
     assert path.read_bytes() == content
     assert psutil.Process().children(recursive=True) == children
     assert not list(scratch.iterdir())

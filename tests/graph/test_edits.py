@@ -55,7 +55,7 @@ def test_an_edit_lists_its_changes_and_leaves_its_input(tmp_path):
 
 def test_before_and_after_show_side_by_side_with_names_as_text():
     page = graph.rename(CHAIN, {"a": "<script>"})._repr_html_()
-    assert page.count("<svg") == 2 and "&lt;script&gt;" in page and "<script" not in page
+    assert page.count("<img") == 2 and "&lt;script&gt;" in page and "<script" not in page
 
 
 def test_folding_follows_shapes_but_makes_no_huge_constant():

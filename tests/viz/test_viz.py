@@ -1,43 +1,25 @@
-import base64
+import doctest
 import html
-import io
 import re
 import sys
 import urllib.parse
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from PIL import Image
 
 import trtkit
 from tests.support import models, trtexec_exports
 from tests.support.helpers import fails
+from tests.support.pictures import assert_text_fits, raster, texts
 from trtkit import examples, viz
 from trtkit.examples import scenes
 from trtkit.measure.profiler.layers import Layer
 from trtkit.measure.profiler.result import TimeProfile
-from trtkit.render.axes import Scale
-from trtkit.render.canvas import width_of
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
 IMAGE = np.full((60, 100, 3), 90, np.uint8)
 SHAPES = [{"x": ((1, 3, 32), (2, 3, 64), (4, 3, 64))}, {"x": (8, 3, 128)}]
-
-
-def parts(picture, tag):
-    return ElementTree.fromstring(picture.svg).findall(f"{{*}}{tag}")
-
-
-def texts(picture):
-    return [part.text or "" for part in parts(picture, "text")]
-
-
-def raster(picture, number=0):
-    return Image.open(io.BytesIO(base64.b64decode(parts(picture, "image")[number].get("href").partition(",")[2])))
 
 
 def every_picture(name):
@@ -62,7 +44,7 @@ def every_picture(name):
     ]
 
 
-@pytest.mark.parametrize("name", ["<b x='\">&lt;", "$\\frac{a$", "]]>#%41", "猫"])
+@pytest.mark.parametrize("name", ["<b x='\">&lt;", "$\\frac{a$", "]]>#%41", "猫", "$x_1$", "_hidden", 'style="x"'])
 def test_names_stay_text(name):
     for picture in every_picture(name):
         assert any(name in text for text in texts(picture)), picture
@@ -77,37 +59,41 @@ def test_odd_names_keep_pictures_small_and_whole(name):
     for picture in every_picture(name):
         assert len(picture.to_html().encode()) < 12_000, picture
         assert "\x1b" not in repr(picture)
-        for part in parts(picture, "text"):
-            length = width_of(part.text or "")
-            left = float(part.get("x")) - length * {"end": 1, "middle": 0.5, None: 0}[part.get("text-anchor")]
-            assert 0 <= left <= left + length <= 720, (picture, part.text)
+        assert_text_fits(picture)
 
 
-@given(st.lists(st.floats(-1e90, 1e90).map(viz.arguments.finite), min_size=1, max_size=4), st.booleans())
-def test_an_axis_holds_its_values(values, zero):
-    scale = Scale(values, zero=zero)
-    assert all(-1e-6 <= scale(value) <= 1 + 1e-6 for value in values)
-    assert 2 <= len(scale.ticks) <= 9
+def test_pictures_are_reproducible():
+    for first, second in zip(every_picture("a"), every_picture("a"), strict=True):
+        assert first.svg == first.svg == second.svg, first
+
+
+@pytest.mark.parametrize("name", viz.__all__)
+def test_the_example_in_each_docstring_works(name):
+    if name == "view":
+        pytest.importorskip("netron")
+    (test,) = (test for test in doctest.DocTestFinder().find(getattr(viz, name), globs={}) if test.examples)
+    assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
 
 
 def test_speed_pictures_show_their_figures():
     sweep = viz.precision_sweep({"fp32": [2, 3, 90], "fp16": 1.5})
     assert {"3 ms", "1.5 ms, 2× the speed"} <= set(texts(sweep))
-    first, second = (float(bar.get("width")) for bar in parts(sweep, "rect")[1:])
+    first, second = (bar.get_window_extent().width for bar in sweep.figure.axes[0].patches)
     assert first == pytest.approx(2 * second, abs=0.2)
     assert {"25%", "75%", "4 ms"} <= set(texts(viz.stage_breakdown({"upload": 1, "engine": 3})))
     assert "4,000" in texts(viz.batch_sweep({1: 1, 8: 2}))
     assert "1 off the axis" in str(texts(viz.latency_distribution([*np.linspace(1, 2, 300), 500])))
-    points = parts(viz.accuracy_against_speed({"a": (1, 0.4), "b": (2, 0.5), "c": (3, 0.45)}), "circle")
-    assert [point.get("fill") == "none" for point in points] == [False, False, True]
+    (points,) = viz.accuracy_against_speed({"a": (1, 0.4), "b": (2, 0.5), "c": (3, 0.45)}).figure.axes[0].collections
+    assert [alpha == 0 for *_, alpha in points.get_facecolors()] == [False, False, True]
 
 
 def test_an_engines_layers(tmp_path):
     times = trtkit.profile(trtexec_exports.write(tmp_path), onnx=examples.mnist_model())
     assert {"Conv+Relu", "reformat", "fp16", "0.03 ms"} <= set(texts(viz.engine_graph(times)))
-    assert sum(part.get("d").endswith("z") for part in parts(viz.engine_graph(times), "path")) == 4  # arrows
+    assert [line.get_marker() for line in viz.engine_graph(times).figure.axes[0].lines] == ["v"] * 4  # arrows
     assert "Layers 3 to 3 of 5" in str(texts(viz.engine_graph(times, around="/2/MaxPool", count=1)))
     assert {"/3/Conv +1", "The other 3 take 0.03 ms, 38%."} <= set(texts(viz.layer_times(times, count=2)))
+    assert "The other one takes 0.004 ms, 5%." in texts(viz.layer_times(times, count=4))
     assert "<img" in times._repr_html_()
     with fails("invalid-argument", "nowhere"):
         viz.engine_graph(times, around="nowhere")
@@ -120,8 +106,9 @@ def test_one_bad_value_shows_in_an_error_map():
     candidate = reference.copy()
     candidate[0, 1, 80, 8399], candidate[0, 0, 0, 0] = 0.5, np.nan
     picture = viz.error_map({"y": reference}, {"y": candidate})
-    cells = np.asarray(raster(picture))
-    assert (np.count_nonzero(cells), cells[0, 0], cells[80, -1]) == (2, 15, 14)
+    cells = np.asarray(raster(picture).convert("RGB"))
+    assert np.argwhere((cells != cells[40, 40]).any(axis=2)).tolist() == [[0, 0], [80, cells.shape[1] - 1]]
+    assert (cells[0, 0].tolist(), cells[80, -1].tolist()) == ([0, 220, 255], [252, 254, 164])  # NaN, and the largest
     assert "largest 0.5 at (0, 1, 80, 8399)" in picture.description
     assert "1 NaN or infinite" in texts(picture)
     assert "no error" in viz.error_map(np.inf, np.inf).description
@@ -130,20 +117,23 @@ def test_one_bad_value_shows_in_an_error_map():
 
 def test_a_comparison_draws_its_errors():
     result = trtkit.compare({"a": np.ones(9), "b": np.ones(9)}, {"a": np.full(9, 1.001), "b": np.full(9, 1.01)})
-    assert texts(viz.output_errors(result))[1:5] == ["b", "200.0%, FAILED", "a", "20.0%, ok"]
+    assert texts(viz.output_errors(result))[1:5] == ["b", "a", "200.0%, FAILED", "20.0%, ok"]
     assert viz.output_errors(result).to_html() in result._repr_html_()
 
 
 def test_boxes_and_masks_lie_where_they_should():
     large = np.zeros((1080, 1920, 3), np.uint8)
     picture = viz.detections(large, trtkit.Detections.from_rows(np.array([[960, 0, 9999, 540, 0.5, 3]], np.float32)))
-    (frame,), box = parts(picture, "image"), parts(picture, "rect")[1]
-    assert float(box.get("x")) - float(frame.get("x")) == float(box.get("width")) == raster(picture).width / 2
+    (frame,), (box,) = picture.figure.axes[0].images, picture.figure.axes[0].patches
+    assert (list(frame.get_extent()), box.get_bbox().bounds) == ([0, 1920, 1080, 0], (960, 0, 960, 540))
+    assert raster(picture).width == 696
     found, truth = np.zeros((2, 60, 100), bool)
     found[:, :60], truth[:, 20:70] = True, True
     picture = viz.masks(IMAGE, found, truth=truth * 255)
     assert {"missed 600 px", "extra 1,200 px", "Dice 0.727, IoU 0.571"} <= set(texts(picture))
-    assert np.asarray(raster(picture, 1))[0, [0, 30, 65, 90]].tolist() == [3, 1, 2, 0]
+    extra, right, missed, background = [0, 170, 255], [90, 90, 90], [255, 190, 0], [20, 20, 20]
+    row = np.asarray(raster(picture, 1).convert("RGB"))[0]
+    assert row[[0, 30, 65, 90]].tolist() == [extra, right, missed, background]
 
 
 @pytest.mark.parametrize(

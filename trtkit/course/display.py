@@ -12,7 +12,7 @@ from IPython.display import Image, display
 from trtkit.findings import failure, markup, terminal
 
 _COLOURS = {"plain": "#888888", "skip": "#d89000", "right": "#2e9e4f", "wrong": "#dd3333"}
-_WIDTH, _TALLEST, _TITLE = 9.0, 3.2, 0.32  # inches
+_WIDTH, _MAX_HEIGHT, _TITLE_HEIGHT = 9.0, 3.2, 0.32  # inches
 
 
 def note(title: str, text: str, kind: str = "plain", metadata: Mapping[str, Any] | None = None) -> None:
@@ -47,8 +47,8 @@ def show(pictures: Any, titles: Iterable[object] = (), *, columns: int | None = 
     columns = min(columns or 12, len(arrays))
     rows, shapes = -(-len(arrays) // columns), [array.shape[1] / array.shape[0] for array in arrays]
     widths = [max(shapes[column::columns]) for column in range(columns)]
-    height = min(_WIDTH / sum(widths), _TALLEST)
-    figure = Figure((height * sum(widths), rows * (height + _TITLE * bool(names))), layout="constrained")
+    height = min(_WIDTH / sum(widths), _MAX_HEIGHT)
+    figure = Figure((height * sum(widths), rows * (height + _TITLE_HEIGHT if names else height)), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, width_ratios=widths).ravel()
     for axis in axes:
         axis.set_axis_off()
@@ -70,4 +70,4 @@ def _drawable(picture: Any) -> np.ndarray:
     if array.ndim == 3 and array.shape[0] == 3 and array.dtype.kind == "f":
         return array.transpose(1, 2, 0).astype(np.float32).clip(0, 1)
     advice = "give a list or dict of pictures, each BGR bytes, a float RGB tensor or a single channel"
-    raise failure("image-invalid", f"a {array.dtype.name} array of shape {array.shape} is no picture", help=advice)
+    raise failure("image-invalid", f"a {array.dtype.name} array of shape {array.shape} is not a picture", help=advice)

@@ -16,7 +16,7 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Report, failure, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph.source import Model
-from trtkit.render import kinds
+from trtkit.render import charts
 from trtkit.vision.images import as_frame
 from trtkit.vision.pipeline import Pipeline
 
@@ -60,7 +60,7 @@ class Timing(Result):
         return terminal.table((), self.rows())
 
     def to_html(self) -> str:
-        return markup.table((), self.rows()) + kinds.histograms("", {"": self.samples_ms}).to_html()
+        return markup.table((), self.rows()) + charts.histograms("", {"": self.samples_ms}).to_html()
 
     def to_dict(self) -> dict[str, Any]:
         ranks = {"min_ms": 0, "median_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}

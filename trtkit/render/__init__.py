@@ -1,1 +1,1 @@
-"""Charts as SVG, with no plotting library, so that results draw themselves on any machine."""
+"""Charts and node graphs, as matplotlib figures. matplotlib is imported only when something is drawn."""

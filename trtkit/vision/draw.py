@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import colorsys
 import io
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from trtkit.findings.markup import escape
+from trtkit.render.images import data_uri
 from trtkit.vision.images import as_frame
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def class_colour(number: int) -> tuple[int, int, int]:
 
 
 def draw_boxes(image: Any, found: Detections) -> np.ndarray:
-    picture = _to_pil(as_frame(image).bgr())
+    picture = to_pil(as_frame(image).bgr())
     pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 350), 1)
     font = ImageFont.load_default(max(7 * line, 11))
     for row in reversed(found.to_list()):  # the best is drawn last, on top
@@ -39,18 +39,19 @@ def draw_boxes(image: Any, found: Detections) -> np.ndarray:
 
 
 def encode(bgr: np.ndarray, kind: str = "JPEG", longest_side: int | None = None) -> bytes:
-    picture, buffer = _to_pil(bgr), io.BytesIO()
-    if longest_side:
-        picture.thumbnail((longest_side, longest_side))
-    picture.save(buffer, kind, quality=88)
+    buffer = io.BytesIO()
+    to_pil(bgr, longest_side).save(buffer, kind, quality=88)
     return buffer.getvalue()
 
 
 def inline(bgr: np.ndarray, description: str, longest_side: int = 640) -> str:
-    """An HTML image that carries its own pixels."""
-    content = base64.b64encode(encode(bgr, longest_side=longest_side)).decode()
-    return f'<img alt="{escape(description)}" src="data:image/jpeg;base64,{content}">'
+    """An HTML image element with the pixels embedded."""
+    return f'<img alt="{escape(description)}" src="{data_uri(to_pil(bgr, longest_side))}">'
 
 
-def _to_pil(bgr: np.ndarray) -> Image.Image:
-    return Image.fromarray(np.ascontiguousarray(bgr[..., ::-1] if bgr.ndim == 3 else bgr))
+def to_pil(bgr: np.ndarray, longest_side: int | None = None) -> Image.Image:
+    """A BGR or greyscale array as a PIL image, shrunk if it is larger than `longest_side`."""
+    picture = Image.fromarray(np.ascontiguousarray(bgr[..., ::-1] if bgr.ndim == 3 else bgr))
+    if longest_side:
+        picture.thumbnail((longest_side, longest_side))
+    return picture

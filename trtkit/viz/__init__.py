@@ -1,7 +1,7 @@
 """Pictures and widgets. Each function returns an object that shows itself as the last line of a notebook cell.
 
-A `Picture` is SVG that follows the light or dark theme; `save` writes it to a file. A `Widget` wraps a plain
-function, and `static()` gives what it shows without the controls.
+A `Picture` shows its matplotlib `figure` as SVG that follows the light or dark theme; `save` writes it to a file.
+A `Widget` wraps a plain function, and `static()` gives what it shows without the controls.
 """
 
 from trtkit.render.picture import Picture

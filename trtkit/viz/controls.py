@@ -36,11 +36,22 @@ class Entry:
 
 
 class Widget:
-    """Shows its controls in a live notebook, and its static form where there is no kernel or no ipywidgets.
+    """Controls around a plain function. Where there is no kernel or no ipywidgets, it shows its static form.
 
-    Attributes:
+    `shape_widget` and the other widget functions make one. Its `values` are the controls' present values, by name.
+
+    Args:
         function: takes each control's value by name, and returns what is shown.
-        values: the controls' present values.
+        controls: a slider or a text field for each of the function's arguments.
+
+    Raises:
+        TrtkitError: the function refuses the controls' first values.
+
+    Example:
+        >>> from trtkit import viz
+        >>> widget = viz.shape_widget({"x": ((1, 3), (4, 3), (8, 3))})
+        >>> widget.static(axis0=8)
+        <Picture: x: (8, 3) fits profile 0: (1, 3) to (8, 3)>
     """
 
     def __init__(self, function: Callable[..., Any], controls: Mapping[str, Slider | Entry]) -> None:
@@ -49,7 +60,17 @@ class Widget:
         self._html: str = self.static()._repr_html_()  # bad arguments raise here, and not in a callback
 
     def static(self, **values: Any) -> Any:
-        """What the widget shows, at its present values or at those given. The controls do not move."""
+        """What the widget shows, at its present values or at those given. The controls do not move.
+
+        Args:
+            **values: values to use, by the name of their control.
+
+        Returns:
+            The result of `function`: a `Picture` or a report.
+
+        Raises:
+            TrtkitError: no control has one of the names, or the function refuses a value.
+        """
         if unknown := [name for name in values if name not in self.values]:
             advice = f"the controls are {', '.join(self.values)}"
             raise failure("invalid-argument", f"there is no control named `{unknown[0]}`", help=advice)

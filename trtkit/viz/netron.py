@@ -63,5 +63,23 @@ _open: set[Viewer] = set()  # a cell's picture must outlive the expression that 
 
 
 def view(model: sources.Model, *, height: int = 500) -> Viewer:
-    """Open a model in Netron. As the last line of a notebook cell it shows inline; elsewhere, open its `url`."""
+    """Open a model in Netron, served to this machine only.
+
+    Args:
+        model: an ONNX file's path, its bytes, or an `onnx.ModelProto`.
+        height: of the frame in a notebook, in pixels.
+
+    Returns:
+        A viewer. As the last line of a notebook cell it shows inline; elsewhere, open its `url`. `close()` stops it.
+
+    Raises:
+        TrtkitError: Netron is not installed, or the model cannot be read.
+
+    Example:
+        >>> import trtkit
+        >>> viewer = trtkit.view(trtkit.examples.mnist_model())
+        >>> viewer.url.startswith("http://127.0.0.1:")
+        True
+        >>> viewer.close()
+    """
     return Viewer(model, height)

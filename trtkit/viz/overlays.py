@@ -8,100 +8,144 @@ import numpy as np
 from PIL import Image
 
 from trtkit.findings import failure
-from trtkit.render.canvas import MARGIN, WIDTH, Canvas, css, fitted, width_of
+from trtkit.render import figures, style
+from trtkit.render.figures import MARGIN, WIDTH
 from trtkit.render.picture import Picture
 from trtkit.vision.detect.result import Detections
-from trtkit.vision.draw import class_colour
+from trtkit.vision.draw import class_colour, to_pil
 from trtkit.vision.images import as_frame
 from trtkit.vision.segment.result import Segmentation
-from trtkit.viz import arguments, rasters
+from trtkit.viz import arguments
 
-_TALLEST, _NARROWEST = 420, 480
-_LABELLED = 40
-_MISTAKES = {"missed": (255, 190, 0), "extra": (0, 170, 255), "wrong class": (255, 60, 200)}
-
-
-def _fit(bgr: np.ndarray, room: float) -> tuple[Image.Image, float, float]:
-    """The image with no more pixels than are shown, and the width and height to show it at."""
-    gain = min(room / bgr.shape[1], _TALLEST / bgr.shape[0])
-    image = Image.fromarray(np.ascontiguousarray(bgr[..., ::-1]))
-    width, height = max(bgr.shape[1] * gain, 1), max(bgr.shape[0] * gain, 1)
-    return image.resize((round(width), round(height))) if gain < 1 else image, width, height
+_MAX_HEIGHT, _MIN_WIDTH = 420, 480
+_MAX_LABELS, _MAX_CLASSES = 40, 12
+_CORRECT = ("#141414", "#5a5a5a")  # background, and any class
+_MISTAKES = {"missed": "#ffbe00", "extra": "#00aaff", "wrong class": "#ff3cc8"}
 
 
+def _colour(class_id: int) -> str:
+    return "#" + bytes(class_colour(class_id)).hex()
+
+
+def _show(bgr: np.ndarray, panels: int = 1) -> tuple[Any, float]:
+    """New axes side by side, in the image's coordinates, with the image in the first; and the scale it is shown at."""
+    height, width = bgr.shape[:2]
+    scale = min((WIDTH / panels - 2 * MARGIN) / width, _MAX_HEIGHT / height)
+    figure = figures.new(max(height * scale, 20), max(panels * (width * scale + 2 * MARGIN), _MIN_WIDTH))
+    row = figure.subplots(1, panels, squeeze=False, subplot_kw={"xticks": [], "yticks": [], "anchor": "W"})[0]
+    row[0].imshow(to_pil(bgr, round(max(height, width) * scale)), extent=(0, width, height, 0))
+    return row, scale
+
+
+@style.applied()
 def detections(image: Any, found: Detections, *, truth: Detections | None = None, title: str = "") -> Picture:
-    """The image with each box, its label and its score. The boxes of `truth` are dashed."""
+    """An image with each detection's box, label and score.
+
+    Args:
+        image: a BGR array, a PIL image or a path.
+        found: what a `Detector` returned for it.
+        truth: the ground truth, whose boxes are dashed.
+        title: the text above the image.
+
+    Returns:
+        A `Picture`, whose axes are in the image's pixels. The best 40 boxes are labelled.
+
+    Raises:
+        TrtkitError: the image cannot be read, or `found` or `truth` is not `Detections`.
+
+    Example:
+        >>> import numpy as np
+        >>> import trtkit
+        >>> found = trtkit.Detections.from_rows(np.array([[10, 10, 50, 40, 0.9, 0]]), ["cat"])
+        >>> trtkit.viz.detections(np.zeros((60, 100, 3), np.uint8), found)
+        <Picture: found 1 cat>
+    """
+    from matplotlib.patches import Rectangle
+
     for boxes in (found, found if truth is None else truth):
         arguments.instance(
             boxes, Detections, "`Detections`, which a `Detector` returns and `Detections.from_rows` makes"
         )
     frame = as_frame(image)
-    pixels, width, height = _fit(frame.bgr(), WIDTH - 2 * MARGIN)
-    canvas = Canvas(title, max(width + 2 * MARGIN, _NARROWEST))
-    rasters.paste(canvas, pixels, MARGIN, width, height)
+    (axes,), scale = _show(frame.bgr())
+    height, width = frame.size
 
-    def outline(box: np.ndarray, stroke: str, **look: object) -> tuple[float, float]:
-        corners = np.nan_to_num(box.astype(float).reshape(2, 2) / frame.size[::-1]).clip(0, 1) * (width, height)
-        (left, top), (right, bottom) = np.sort(corners, axis=0) + np.array((MARGIN, canvas.top))
-        canvas.box(left, top, max(right - left, 1), max(bottom - top, 1), "none", stroke=stroke, **look)
-        return left, top
+    def outline(box: np.ndarray, colour: str, linestyle: str = "-") -> np.ndarray:
+        start, end = np.sort(np.nan_to_num(box.astype(float).reshape(2, 2)).clip(0, (width, height)), axis=0)
+        look = {"fill": False, "linewidth": 2, "clip_on": False, "in_layout": False}
+        axes.add_artist(Rectangle(start, *(end - start), color=colour, linestyle=linestyle, **look))
+        return start
 
     for box in () if truth is None else truth.boxes:
-        outline(box, "#fff", stroke_width=2)
-        outline(box, "#000", stroke_width=2, stroke_dasharray="4 4")
-    fills = [css(class_colour(number)) for number in found.class_ids.tolist()]
-    corners = [outline(box, fill, stroke_width=2) for box, fill in zip(found.boxes, fills, strict=True)]
-    tags = list(zip(found.labels, found.scores.tolist(), fills, corners, strict=True))
-    placed: list[tuple[float, float, float, str, str]] = []
-    for label, score, fill, (left, top) in tags[:_LABELLED]:
-        text = f"{fitted(label, 150)} {score:.2f}"
-        length = width_of(text) + 4
-        x, y = max(min(left - 1, MARGIN + width - length), MARGIN), max(top - 15, canvas.top)
-        rows = [y + 15 * step for step in range(3) if y + 15 * step <= canvas.top + height - 15]
-        free = (row for row in rows if not any(abs(row - b) < 14 and a - length < x < a + c for a, b, c, *_ in placed))
-        placed.append((x, next(free, y), length, fill, text))
-    for x, y, length, fill, text in reversed(placed):  # where there was no room, the best lies on top
-        canvas.box(x, y, length, 15, fill)
-        canvas.text(x + length / 2, y + 7.5, text, anchor="middle", fill="#000")
-    canvas.top += height + 4
-    canvas.caption(f"found {found}" + f"; the best {_LABELLED} are labelled" * (len(found) > _LABELLED))
+        outline(box, style.WHITE)
+        outline(box, style.BLACK, "--")
+    taken: list[figures.Box] = []
+    for rank, row in enumerate(found.to_list()):
+        left, top = outline(found.boxes[rank], _colour(row["class_id"]))
+        if rank < _MAX_LABELS:
+            text = f"{figures.shorten(row['label'], 150)} {found.scores[rank]:.2f}"
+            length, line = (figures.text_width(text) + 4) / scale, 15 / scale
+            x, y = max(min(left, width - length), 0), max(top - line, 0)
+            places = [(x, min(y + step * line, height - line), length, 0.95 * line) for step in range(3)]
+            x, y, _, _ = figures.least_covered(places, taken)
+            tag = {"facecolor": _colour(row["class_id"]), "linewidth": 0, "pad": 1.5}
+            look = {"ha": "center", "va": "center", "color": style.BLACK, "bbox": tag, "in_layout": False}
+            axes.text(x + length / 2, y + line / 2, text, zorder=100 - rank, **look)  # the best lies on top
+    caption = [f"found {found}; the best {_MAX_LABELS} are labelled" if len(found) > _MAX_LABELS else f"found {found}"]
     if truth is not None:
-        canvas.caption(f"dashed: {truth}")
-    return canvas.picture([f"found {found}"])
+        caption.append(f"dashed: {truth}")
+    return figures.finish(axes.figure, title, [f"found {found}"], caption=caption)
 
 
+@style.applied()
 def masks(image: Any, found: Any, *, truth: Any = None, opacity: float = 0.5, title: str = "") -> Picture:
-    """The image with each class painted on it. With `truth`, also the pixels that are wrong, Dice and IoU.
+    """An image with a segmentation mask painted on it.
 
-    `found` and `truth` are each a `Segmentation` or an array of class numbers, in which 0 is the background.
+    Args:
+        image: a BGR array, a PIL image or a path.
+        found: a `Segmentation`, or an array of class numbers in which 0 is the background.
+        truth: the ground truth, in either form. It adds Dice, IoU and a panel of the wrong pixels.
+        opacity: of the paint, from 0 to 1.
+        title: the text above the image.
+
+    Returns:
+        A `Picture`, with each class's share of the image in its legend.
+
+    Raises:
+        TrtkitError: the image cannot be read, a mask has another size or is not class numbers, or `opacity` is
+            out of range.
+
+    Example:
+        >>> import numpy as np
+        >>> from trtkit import viz
+        >>> viz.masks(np.zeros((4, 4, 3), np.uint8), np.eye(4))
+        <Picture: class 1: 25.0%>
     """
-    result, bgr = _segmentation(found), as_frame(image).bgr()
-    room = WIDTH - 2 * MARGIN if truth is None else (WIDTH - 3 * MARGIN) / 2
-    pixels, width, height = _fit(result.draw(bgr, opacity), room)
-    canvas = Canvas(title, max(width + 2 * MARGIN if truth is None else 2 * width + 3 * MARGIN, _NARROWEST))
-    rasters.paste(canvas, pixels, MARGIN, width, height)
-    classes = sorted(result.to_list(), key=lambda row: -row["pixels"])
+    result = _segmentation(found)
+    panels, _ = _show(result.draw(as_frame(image).bgr(), opacity), 1 if truth is None else 2)
+    classes, prefix = sorted(result.to_list(), key=lambda row: -row["pixels"]), "" if result.names else "class "
     legend = [
-        (f"{'class ' * (not result.names)}{row['label']}: {row['share']:.1%}", css(class_colour(row["class_id"] - 1)))
-        for row in classes[:12]
+        (f"{prefix}{row['label']}: {row['share']:.1%}", _colour(row["class_id"] - 1)) for row in classes[:_MAX_CLASSES]
     ]
-    summary = f"and {len(classes) - 12} more classes" if len(classes) > 12 else "" if classes else "only background"
+    caption = [] if classes else ["only background"]
+    if len(classes) > _MAX_CLASSES:
+        caption.append(f"the largest {_MAX_CLASSES} of {len(classes)} classes")
     if truth is not None:
-        right = _segmentation(truth)
-        summary = f"Dice {result.dice(right):.3f}, IoU {result.iou(right):.3f} {summary}"
-        ours, theirs = result.mask, right.mask
-        codes = np.select([ours == theirs, ours == 0, theirs == 0], [np.sign(ours).astype(int), 2, 3], 4)
-        plan = Image.fromarray(codes.astype(np.uint8)).resize(pixels.size, Image.Resampling.NEAREST)
-        plan.putpalette([20, 20, 20, 90, 90, 90, *(part for rgb in _MISTAKES.values() for part in rgb)])
-        rasters.paste(canvas, plan, 2 * MARGIN + width, width, height)
-        counts = np.bincount(codes.ravel(), minlength=5)[2:].tolist()
-        mistakes = zip(_MISTAKES.items(), counts, strict=True)
-        legend += [(f"{name} {count:,} px", css(rgb)) for (name, rgb), count in mistakes if count]
-    canvas.top += height + 8
-    canvas.legend(legend)
-    if summary:
-        canvas.caption(summary)
-    return canvas.picture(filter(None, [*(label for label, _ in legend[:6]), summary.strip()]))
+        expected = _segmentation(truth)
+        caption.insert(0, f"Dice {result.dice(expected):.3f}, IoU {result.iou(expected):.3f}")
+        legend += _show_mistakes(panels, result.mask, expected.mask)
+    return figures.finish(panels[0].figure, title, [*(label for label, _ in legend[:6]), *caption], legend, caption)
+
+
+def _show_mistakes(panels: Any, found: np.ndarray, truth: np.ndarray) -> list[tuple[str, str]]:
+    """Colour the wrong pixels in the second panel, at the resolution of the first, and return their legend."""
+    codes = np.select([found == truth, found == 0, truth == 0], [np.sign(found).astype(int), 2, 3], 4)
+    photo = panels[0].images[0]
+    plan = Image.fromarray(codes.astype(np.uint8)).resize(photo.get_size()[::-1], Image.Resampling.NEAREST)
+    plan.putpalette(b"".join(bytes.fromhex(colour[1:]) for colour in (*_CORRECT, *_MISTAKES.values())))
+    panels[1].imshow(plan, extent=photo.get_extent())
+    counts = zip(_MISTAKES.items(), np.bincount(codes.ravel(), minlength=5)[2:], strict=True)
+    return [(f"{name} {count:,} px", colour) for (name, colour), count in counts if count]
 
 
 def _segmentation(mask: Any) -> Segmentation:

@@ -25,9 +25,27 @@ _GPUS = ("GTX 1080", "T4", "RTX 2080", "A100", "RTX 3090", "Orin", "L4", "RTX 40
 def detection_widget(
     detector: Detector, image: Any, *, confidence: float = 0.25, iou: float = 0.7, truth: Detections | None = None
 ) -> Widget:
-    """Sliders for `confidence` and `iou`, around `detections`. The detector must stay open.
+    """Sliders for a detector's thresholds, around `detections`.
 
-    A head that needs no NMS gets no slider for `iou`, which would change nothing.
+    Args:
+        detector: a `Detector`, which must stay open.
+        image: a BGR array, a PIL image or a path.
+        confidence: where the slider for the lowest score starts.
+        iou: where the slider for the IoU threshold of NMS starts.
+        truth: the ground truth, whose boxes are dashed.
+
+    Returns:
+        A `Widget` with `confidence` and `iou`. A head that needs no NMS has no `iou`, which would change nothing.
+
+    Raises:
+        TrtkitError: `detector` is not an open `Detector`, the image cannot be read, or a threshold is out of range.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit.examples import scenes
+        >>> detector = trtkit.Detector(scenes.digit_yolo())
+        >>> trtkit.viz.detection_widget(detector, scenes.digit_scene()[0])
+        <Widget: confidence=0.25, iou=0.7>
     """
     frame = as_frame(image, arguments.instance(detector, Detector, "a `Detector`").channels)
     controls = {"confidence": Slider(confidence, 0, 1, 0.01), "iou": Slider(iou, 0, 1, 0.01)}
@@ -42,9 +60,26 @@ def detection_widget(
 
 
 def mask_widget(segmenter: Segmenter, image: Any, *, threshold: float | None = None, truth: Any = None) -> Widget:
-    """Sliders for `threshold` and `opacity`, around `masks`. The segmenter must stay open.
+    """Sliders for a segmenter's threshold and the mask's opacity, around `masks`.
 
-    A model with several output channels gets no slider for `threshold`, since each pixel takes its best class.
+    Args:
+        segmenter: a `Segmenter`, which must stay open.
+        image: a BGR array, a PIL image or a path.
+        threshold: where its slider starts; by default the segmenter's own.
+        truth: the ground truth, as `masks` takes it.
+
+    Returns:
+        A `Widget` with `threshold` and `opacity`. A model with several output channels has no `threshold`, since each
+        pixel takes its best class.
+
+    Raises:
+        TrtkitError: `segmenter` is not an open `Segmenter`, the image cannot be read, or `truth` does not fit it.
+
+    Example:
+        >>> import trtkit
+        >>> segmenter = trtkit.Segmenter(trtkit.examples.unet_model())
+        >>> trtkit.viz.mask_widget(segmenter, trtkit.examples.nuclei()[0][:96, :96])
+        <Widget: threshold=0.5, opacity=0.5>
     """
     frame = as_frame(image, arguments.instance(segmenter, Segmenter, "a `Segmenter`").channels)
     start = segmenter.threshold if threshold is None else threshold
@@ -61,7 +96,26 @@ def mask_widget(segmenter: Segmenter, image: Any, *, threshold: float | None = N
 
 
 def shape_widget(shapes: Any, shape: Sequence[int] | None = None, *, name: str | None = None) -> Widget:
-    """A slider for each axis that can vary, named `axis0` and so on, around `shape_profiles`. It needs no GPU."""
+    """Sliders for an input's shape, around `shape_profiles`. It needs no GPU.
+
+    Args:
+        shapes: what `build` takes as `shapes`, an engine that trtkit built, or a loaded engine.
+        shape: where the sliders start; by default the first profile's optimal shape.
+        name: the input; by default the first.
+
+    Returns:
+        A `Widget` with a slider for each axis that can vary, named `axis0` and so on.
+
+    Raises:
+        TrtkitError: there is no valid profile, no input is called `name`, or `shape` has the wrong rank or a
+            negative size.
+
+    Example:
+        >>> from trtkit import viz
+        >>> shapes = {"x": ((1, 3), (4, 3), (8, 3))}
+        >>> viz.shape_widget(shapes)
+        <Widget: axis0=4>
+    """
     name, ranges = ranges_of(shapes, name)
     start, listed = ranges[0].opt if shape is None else shape, [{name: limits} for limits in ranges]
     shape_profiles(listed, start)
@@ -87,7 +141,31 @@ def install_widget(
     python: str = "",
     os: str = "linux",
 ) -> Widget:
-    """Fields for a planned installation, around `doctor`. An empty field is left open; this machine is not examined."""
+    """Text fields for a planned installation, around `doctor`. This machine is not examined.
+
+    Each argument is a field's first value. An empty field stands for any version.
+
+    Args:
+        gpu: the GPU's name.
+        driver: the NVIDIA driver's version.
+        cuda: the CUDA Toolkit's version.
+        cudnn: cuDNN's version.
+        tensorrt: TensorRT's version.
+        python: Python's version.
+        os: the operating system.
+
+    Returns:
+        A `Widget` that shows `doctor`'s report.
+
+    Raises:
+        TrtkitError: an argument is not a string, or is not a value that `doctor` accepts.
+
+    Example:
+        >>> from trtkit import viz
+        >>> widget = viz.install_widget(tensorrt="10.8")
+        >>> widget.static(gpu="GTX 1080").ok
+        False
+    """
     toolkits = compatibility.toolkits()[::-1]
     releases = [cut(row.version, 2) for row in compatibility.releases()[::-1]]
     releases += [f"rtx-{cut(row.version, 2)}" for row in compatibility.releases(rtx=True)[::-1]]

@@ -5,34 +5,34 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from trtkit.graph.outputs.differences import Difference
-from trtkit.render.canvas import GREEN, MARGIN, RED, WIDTH, Canvas, fitted, width_of
+from trtkit.render import charts, figures, style
 from trtkit.render.picture import Picture
 
-_MOST = 20
+_MAX_OUTPUTS = 20
 
 
+@style.applied()
 def against_limits(outputs: Sequence[Difference]) -> Picture:
     """Failed outputs come first. A bar stops at twice its limit."""
-    canvas = Canvas("Largest error, as a share of what is allowed")
-    shown = sorted(outputs, key=lambda part: part.passed)[:_MOST]
-    left = MARGIN + 8 + max(width_of(fitted(part.name, 200)) for part in shown)
-    limit, top, details = (WIDTH - 210 - left) / 2, canvas.top, []
-    for part in shown:
-        if part.items and part.allowed and (part.max_error <= part.allowed or not part.passed):
-            share = part.max_error / part.allowed
-            text = f"{share:.1%}" if share < 10 else f"{share:.3g} times"
-        else:  # judged by another rule than one limit on each value
-            share, text = 2 * (not part.passed), f"error {part.max_error:.3g}" if part.items else part.problem
-        text = ", ".join(filter(None, (text, "ok" if part.passed else "FAILED")))
-        canvas.text(left - 8, canvas.top + 8, part.name, room=200, anchor="end")
-        canvas.box(left, canvas.top, limit, 16, "#8883")
-        canvas.box(left, canvas.top, max(limit * min(share, 2), 1), 16, GREEN if part.passed else RED)
-        canvas.text(left + limit * min(max(share, 1), 2) + 6, canvas.top + 8, text, room=200)
-        canvas.top += 21
-        details.append(f"{part.name} {text}")
-    canvas.line([(left + limit, top - 3), (left + limit, canvas.top - 2)], "currentColor")
-    canvas.text(left + limit, canvas.top + 6, "allowed", anchor="middle", look="faint")
-    canvas.top += 16
-    if len(outputs) > _MOST:
-        canvas.caption(f"and {len(outputs) - _MOST} more outputs")
-    return canvas.picture(details)
+    shown = sorted(outputs, key=lambda output: output.passed)[:_MAX_OUTPUTS]
+    names, shares, texts, colours = zip(*map(_bar, shown), strict=True)
+    axes = charts.row_axes(names, extra_height=18)
+    axes.barh(range(len(shown)), 1, color="#88888833", height=0.76)
+    axes.barh(range(len(shown)), shares, color=colours, edgecolor=colours, height=0.72)
+    axes.axvline(1, color="black")
+    axes.set(xlim=(0, 2), xticks=[1], xticklabels=["allowed"])
+    charts.label_rows(axes, [max(share, 1) for share in shares], texts)
+    caption = [f"{len(shown)} of {len(outputs)} outputs"] if len(shown) < len(outputs) else []
+    details = (f"{name} {text}" for name, text in zip(names, texts, strict=True))
+    return figures.finish(axes.figure, "Largest error, as a share of what is allowed", details, caption=caption)
+
+
+def _bar(output: Difference) -> charts.Bar:
+    if output.items and output.allowed and (output.max_error <= output.allowed or not output.passed):
+        share = output.max_error / output.allowed
+        text = f"{share:.1%}" if share < 10 else f"{share:.3g} times"
+    else:  # judged by another rule than one limit on each value
+        share = 0 if output.passed else 2
+        text = f"error {output.max_error:.3g}" if output.items else output.problem
+    verdict, colour = ("ok", style.GREEN) if output.passed else ("FAILED", style.RED)
+    return charts.Bar(output.name, min(2, share), f"{text}, {verdict}" if text else verdict, colour)

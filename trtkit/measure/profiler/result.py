@@ -12,7 +12,7 @@ import numpy as np
 from trtkit.findings import Report, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.measure.profiler.layers import Layer
-from trtkit.render import kinds
+from trtkit.render import charts
 
 FORMAT = "trtkit-profile"
 VERSION = 1
@@ -126,7 +126,7 @@ class TimeProfile(Result):
         return "\n\n".join(parts)
 
     def to_html(self) -> str:
-        stages = kinds.stacks("", {"": self.stages}).to_html() if len(self.stages) > 1 else ""
+        stages = charts.stacks("", {"": self.stages}).to_html() if len(self.stages) > 1 else ""
         html = markup.table((), self._facts()) + stages + self._table(self._shown())
         if len(self.layers) > _SHOWN:
             summary = f"<summary>All {len(self.layers)} layers, in the order they run</summary>"
