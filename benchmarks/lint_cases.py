@@ -69,7 +69,7 @@ def work(paths: list[str], target: str, judge: str, results: str) -> None:
         except TrtkitError as problem:
             findings = list(problem.report)
         else:
-            findings, predicted = lint.structural(source), table_check.judge(source.proto, aim)
+            findings, predicted = lint.structural(source), table_check.check(source.proto, aim)
             if judge != "tables" and Report(findings).ok:
                 answer = builder_check.job(
                     path, aim.flavour, source.precision, judge == "builder", {}, {}, guess_shapes(source), []

@@ -59,7 +59,7 @@ def test_compare_deploy_and_the_edits_refuse_the_same_detector(detectors, tmp_pa
     assert not jobs.verify(*paths, jobs.Samples([IMAGE], None, None, {}), [])[0].passed
     for tolerance in (EDIT, TOLERANCES["fp16"], TOLERANCES["int8"]):
         with fails("edit-changed-outputs"):
-            verification.judge(sources.read(model), Draft(broken, ["converted"], Oracle(tolerance)), [IMAGE])
+            verification.check(sources.read(model), Draft(broken, ["converted"], Oracle(tolerance)), [IMAGE])
 
 
 @pytest.mark.rtx
@@ -190,15 +190,15 @@ def test_explain_and_doctor_know_the_same_gpus():
 @pytest.mark.rtx
 def test_a_model_with_external_weights_is_found_beside_its_engine(tmp_path):
     from trtkit.measure.profiler.profile import _source_of
-    from trtkit.shipping.engine_info import Cargo
-    from trtkit.shipping.shape_runner import Outline
+    from trtkit.shipping.engine_info import EngineInfo
+    from trtkit.shipping.shape_runner import ShapeRunner
 
     path = tmp_path / "conv.onnx"
     onnx.save(models.conv(), path, save_as_external_data=True, location="weights", size_threshold=0)
-    engine = Cargo(trtkit.build(path, tmp_path / "conv.engine").path, None, ())
-    assert engine.source.path == _source_of(Outline(engine, "segment")).path == path
+    engine = EngineInfo(trtkit.build(path, tmp_path / "conv.engine").path, None, ())
+    assert engine.source.path == _source_of(ShapeRunner(engine, "segment")).path == path
     (tmp_path / "weights").write_bytes(bytes((tmp_path / "weights").stat().st_size))
-    assert _source_of(Outline(engine, "segment")) is None
+    assert _source_of(ShapeRunner(engine, "segment")) is None
 
 
 # Random input

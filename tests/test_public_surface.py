@@ -31,6 +31,9 @@ def callable_lines(name, function):
 
 def surface():
     for name, value in reference.names():
+        if not callable(value):
+            yield name
+            continue
         if not inspect.isclass(value):
             yield from callable_lines(name, value)
             continue
@@ -100,7 +103,7 @@ def test_everything_public_is_pinned():
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == reference.manual()
+    assert (ROOT / "docs" / "reference" / "api.md").read_text(encoding="utf-8") == reference.manual()
 
 
 if __name__ == "__main__":

@@ -60,6 +60,14 @@ def readable(path: PathLike, invalid_code: str) -> Path:
     return path
 
 
+def as_list(paths: Iterable[PathLike] | PathLike) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def plugin_files(plugins: Iterable[PathLike] | PathLike) -> list[Path]:
+    return [readable(path, "plugin-missing").absolute() for path in as_list(plugins)]
+
+
 def digest(path: Path) -> str:
     """The file's SHA-256, in hexadecimal."""
     state = hashlib.sha256()

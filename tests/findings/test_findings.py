@@ -58,4 +58,4 @@ def test_every_code_in_the_source_is_in_the_catalogue():
 
 
 def test_the_page_of_codes_is_current():
-    assert (ROOT / "docs" / "codes.md").read_text(encoding="utf-8") == catalogue.manual()
+    assert (ROOT / "docs" / "reference" / "codes.md").read_text(encoding="utf-8") == catalogue.manual()

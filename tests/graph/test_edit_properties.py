@@ -91,12 +91,12 @@ def test_an_edit_keeps_outputs_or_refuses(name):
         untouched = original.SerializeToString()
         try:
             draft = transform(sources.read(original), *arguments)
-            proof = verification.judge(sources.read(original), draft, None)
+            verified = verification.check(sources.read(original), draft, None)
         except trtkit.TrtkitError as problem:
             assert problem.code in ("edit-changed-outputs", "edit-impossible"), (seed, problem)
             outcomes["refused"] += 1
             continue
-        assert proof.differences and original.SerializeToString() == untouched, (seed, proof)
+        assert verified.differences and original.SerializeToString() == untouched, (seed, verified)
         x = given = fresh(5 if name == "batch" else 1)
         if name == "pixels":
             given = ((x + 2) * 64).astype(np.uint8).transpose(0, 2, 3, 1)

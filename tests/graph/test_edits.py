@@ -26,11 +26,11 @@ def run(model, feeds):
 
 
 def proven(original, transform, *arguments):
-    """An edit and its proof in this process, which is much quicker than two children."""
+    """An edit and its verified in this process, which is much quicker than two children."""
     source = sources.read(original)
     draft = transform(source, *arguments)
-    proof = verification.judge(source, draft, None)
-    assert proof.differences and not proof.findings, proof
+    verified = verification.check(source, draft, None)
+    assert verified.differences and not verified.findings, verified
     return draft
 
 

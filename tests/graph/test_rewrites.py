@@ -20,7 +20,7 @@ def test_the_rewritten_grid_sample_gives_the_same_values(mode, padding, corners)
     source = Source(faults.volume_sampler(f'<mode = "{mode}", padding_mode = "{padding}", align_corners = {corners}>'))
     draft = rewritten(source, {"GridSample"})
     assert "GridSample" not in [node.op_type for node in draft.model.graph.node]
-    assert repair_jobs.prove(source, draft, None).differences[0].max_error < 1e-5
+    assert repair_jobs.verify(source, draft, None).differences[0].max_error < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -43,10 +43,10 @@ def test_a_form_whose_rewrite_would_differ_is_left_alone(model):
 def test_an_operator_that_onnx_runtime_lacks_is_still_compared():
     source = Source(models.model("(int16[4] x) => (int16[4] y) { y = Max(x, floor) }", floor=np.int16([0, 1, 0, 1])))
     draft = rewritten(source, {"Max"})
-    assert repair_jobs.prove(source, draft, None).differences
+    assert repair_jobs.verify(source, draft, None).differences
     draft.model.graph.node[2].op_type = "Min"
     with fails("edit-changed-outputs"):
-        repair_jobs.prove(source, draft, None)
+        repair_jobs.verify(source, draft, None)
 
 
 def test_a_chain_of_nodes_on_bytes_is_cast_only_at_its_ends():
@@ -63,4 +63,4 @@ def test_a_chain_of_nodes_on_bytes_is_cast_only_at_its_ends():
         "Reshape",
         "Cast",
     ]
-    assert {part.max_error for part in repair_jobs.prove(source, draft, None).differences} == {0}
+    assert {part.max_error for part in repair_jobs.verify(source, draft, None).differences} == {0}

@@ -172,7 +172,7 @@ def test_three_gigabytes_of_weights_are_not_loaded(tmp_path):
 def test_time_grows_in_proportion_to_the_nodes():
     def seconds(count):
         source, start = sources.read(chain(count)), time.process_time()
-        assert validation.check(source) + table_check.judge(source.proto, targets.resolve("8.5")) == []
+        assert validation.check(source) + table_check.check(source.proto, targets.resolve("8.5")) == []
         return time.process_time() - start
 
     assert seconds(40_000) < 25 * seconds(4_000)
@@ -245,7 +245,7 @@ def test_healthy_exports_are_clean_on_every_target(exports):
     for source in map(sources.read, exports):
         assert validation.check(source) == []
         for target in ("8.5", "8.6", "10", "11", "rtx"):
-            assert table_check.judge(source.proto, targets.resolve(target)) == []
+            assert table_check.check(source.proto, targets.resolve(target)) == []
 
 
 @rtx

@@ -20,7 +20,7 @@ ints = lambda *values: np.array(values, np.int64)  # noqa: E731
 
 
 def judged(proto, target):
-    findings = table_check.judge(proto, targets.resolve(target))
+    findings = table_check.check(proto, targets.resolve(target))
     assert {finding.code for finding in findings} <= set(catalogue.entries())
     return merge.grouped(finding for finding in findings if finding.severity != "note")
 
@@ -207,9 +207,9 @@ def test_a_branch_that_fixed_shapes_rule_out_is_not_held_to_them():
 
 
 def test_a_newer_opset_is_a_note():
-    findings = table_check.judge(unary("Relu", opset=18), targets.resolve("8.5"))
+    findings = table_check.check(unary("Relu", opset=18), targets.resolve("8.5"))
     assert [(finding.code, finding.severity) for finding in findings] == [("opset-unsupported", "note")]
-    assert not table_check.judge(unary("Relu", opset=17), targets.resolve("8.5"))
+    assert not table_check.check(unary("Relu", opset=17), targets.resolve("8.5"))
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.lists(st.integers(1, 6), min_size=1, max_size=3))

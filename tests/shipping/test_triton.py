@@ -18,7 +18,7 @@ from trtkit.engine.profiles import ShapeRange
 from trtkit.releases import triton
 from trtkit.releases.versions import parts
 from trtkit.shipping import triton_batching, triton_container
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.project_files import quoted
 
 schema = pytest.importorskip("tritonclient.grpc.model_config_pb2")
@@ -140,9 +140,9 @@ def test_the_releases_are_in_order_and_in_the_docs():
     ],
 )
 def test_what_is_said_for_the_records_of_mainline_engines(changes, container, words, tmp_path):
-    cargo = Cargo(copied("painter", tmp_path / "m.engine", **changes), None, ())
-    cargo.plan = dataclasses.replace(cargo.plan, flavour="tensorrt")
-    named, findings = triton_container.container_for(cargo)
+    info = EngineInfo(copied("painter", tmp_path / "m.engine", **changes), None, ())
+    info.plan = dataclasses.replace(info.plan, flavour="tensorrt")
+    named, findings = triton_container.container_for(info)
     assert named == container and len(findings) == (container is None) and words in "".join(map(str, findings))
 
 

@@ -1,4 +1,3 @@
-import doctest
 import html
 import re
 import sys
@@ -65,14 +64,6 @@ def test_odd_names_keep_pictures_small_and_whole(name):
 def test_pictures_are_reproducible():
     for first, second in zip(every_picture("a"), every_picture("a"), strict=True):
         assert first.svg == first.svg == second.svg, first
-
-
-@pytest.mark.parametrize("name", viz.__all__)
-def test_the_example_in_each_docstring_works(name):
-    if name == "view":
-        pytest.importorskip("netron")
-    (test,) = (test for test in doctest.DocTestFinder().find(getattr(viz, name), globs={}) if test.examples)
-    assert doctest.DocTestRunner(verbose=False).run(test).failed == 0
 
 
 def test_speed_pictures_show_their_figures():

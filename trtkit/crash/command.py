@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from trtkit import files, logs
-from trtkit.crash.session import Bench
+from trtkit.crash.session import Session
 from trtkit.crash.trial import Trial, classify, fingerprint
-from trtkit.findings import Finding, failure
+from trtkit.findings import Finding, as_warning, failure
 from trtkit.isolation import backtrace
 from trtkit.isolation.child import Child
 from trtkit.isolation.outcome import COMMAND, Outcome
@@ -36,15 +36,14 @@ def title(words: Sequence[str]) -> str:
     return f"`{Path(words[0]).name}`"
 
 
-def watch(words: Sequence[str], bench: Bench, names: Collection[str] = (), scratch: Path | None = None) -> Trial:
+def watch(words: Sequence[str], session: Session, names: Collection[str] = (), scratch: Path | None = None) -> Trial:
     """Run it once. `scratch` takes its temporary files. It and its process group are gone when this ends."""
-    outcome, child = _run(words, bench, scratch)
+    outcome, child = _run(words, session, scratch)
     own, python_stack, _ = backtrace.split(outcome.log)
     with child.log.open("rb") as file:
         logged = [item for item in logs.diagnose_pieces(files.pieces(file)) if item.code != "native-crash"]
     if outcome.status == "ok":
-        warnings = (replace(item, severity="warning") if item.severity == "error" else item for item in logged)
-        return Trial("passed", COMMAND, outcome.seconds, tuple(warnings), log=own)
+        return Trial("passed", COMMAND, outcome.seconds, tuple(map(as_warning, logged)), log=own)
     stage = next((name for name, mark in reversed(_TRTEXEC_STAGES.items()) if re.search(mark, own)), COMMAND)
     kernel, library, marks = "", "", []
     if outcome.status == "exited":
@@ -60,7 +59,7 @@ def watch(words: Sequence[str], bench: Bench, names: Collection[str] = (), scrat
     return replace(trial, findings=_in_order(replace(finding, evidence=evidence), logged))
 
 
-def with_stack(crash: Trial, words: Sequence[str], bench: Bench) -> Trial:
+def with_stack(crash: Trial, words: Sequence[str], session: Session) -> Trial:
     """Run a program that crashed once more, under gdb. Unchanged if there is no gdb, or no crash this time."""
     if crash.signal not in backtrace.FAULTS or not (gdb := shutil.which("gdb")):
         return crash
@@ -68,7 +67,7 @@ def with_stack(crash: Trial, words: Sequence[str], bench: Bench) -> Trial:
     steps += [f"echo \\n{_STACK}\\n", "backtrace 40", "info proc mappings", "kill"]
     options = [f"-iex={setting}" for setting in _GDB_SETTINGS] + [f"-ex={step}" for step in steps]
     program = shutil.which(words[0]) or words[0]
-    outcome, _ = _run([gdb, "-nx", "-q", "-batch", *options, "--args", program, *words[1:]], bench)
+    outcome, _ = _run([gdb, "-nx", "-q", "-batch", *options, "--args", program, *words[1:]], session)
     if not (frames := backtrace.from_gdb(outcome.log.partition(_STACK)[2])):
         return crash
     library = backtrace.culprit(frames)
@@ -83,12 +82,14 @@ def _in_order(ended: Finding, told: list[Finding]) -> tuple[Finding, ...]:
     return (*causes, ended, *(item for item in told if item not in causes and item.severity != "note"))
 
 
-def _run(words: Sequence[str], bench: Bench, scratch: Path | None = None) -> tuple[Outcome, Child]:
+def _run(words: Sequence[str], session: Session, scratch: Path | None = None) -> tuple[Outcome, Child]:
     variables = {"PYTHONFAULTHANDLER": "1", **({"TMPDIR": str(scratch)} if scratch else {})}
     try:
-        child = Child(words, bench.folder, variables, external=True)
+        child = Child(words, session.folder, variables, external=True)
     except OSError as problem:
         code = "file-not-found" if isinstance(problem, FileNotFoundError) else "file-unreadable"
         raise failure(code, f"`{words[0]}` cannot be started: {problem.strerror}") from None
     with child:
-        return child.wait(silence=bench.silence, progress=lambda step: bench.tick(step.detail), interval=0.05), child
+        return child.wait(
+            silence=session.silence, progress=lambda step: session.tick(step.detail), interval=0.05
+        ), child

@@ -13,17 +13,17 @@ from trtkit.files import PathLike
 from trtkit.releases.flavours import TENSORRTS
 
 if TYPE_CHECKING:
-    from trtkit.crash.session import Bench
+    from trtkit.crash.session import Session
 
 
 class Surroundings:
-    def __init__(self, bench: Bench, python: PathLike | None) -> None:
-        self._bench, self._worker = bench, bench.worker()
+    def __init__(self, session: Session, python: PathLike | None) -> None:
+        self._session, self._worker = session, session.worker()
         self._worker.send(f"{__name__}:examine", {"python": python})
 
     def checkup(self) -> Checkup | None:
         """Wait for it. None if it gave no answer."""
-        outcome = self._worker.receive(4 * collector.PROBE_SECONDS, lambda stage: self._bench.tick(""))
+        outcome = self._worker.receive(4 * collector.PROBE_SECONDS, lambda stage: self._session.tick(""))
         if outcome.status != "ok":
             return None
         snapshot = storage.restore(Snapshot, outcome.value)

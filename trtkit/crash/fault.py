@@ -37,14 +37,14 @@ class Fault:
         return next((trial for trial in trials if trial.repeats(self.first)), None)
 
     def reduce(self) -> None:
-        bench = self._tester.bench
-        bench.announce("reduce", f"{len(self.kept)} nodes")
-        cutter = Cutter(bench, self.case, real_values=self.first.stage == "run")
+        session = self._tester.session
+        session.announce("reduce", f"{len(self.kept)} nodes")
+        cutter = Cutter(session, self.case, real_values=self.first.stage == "run")
         topology, size = cutter.topology, len(cutter.everything) + 1
 
         def fails(nodes: Nodes) -> bool:
             nonlocal size
-            bench.announce("reduce", f"{len(self.kept)} nodes left, trying {len(nodes)}")
+            session.announce("reduce", f"{len(self.kept)} nodes left, trying {len(nodes)}")
             trial = self.shows_in(part := cutter.cut(nodes))
             if trial and len(nodes) < size:
                 self.minimal, self.trial, self.kept, size = part, trial, sorted(nodes - {LOOSE_ENDS}), len(nodes)

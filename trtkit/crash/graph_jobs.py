@@ -19,7 +19,7 @@ from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer
 from trtkit.graph.tensors import Shape
 from trtkit.isolation.job import stage
-from trtkit.linter.table_check import judge
+from trtkit.linter.table_check import check
 from trtkit.releases.targets import Target
 
 _SMALL = 64  # items: enough for any shape, axes or scales
@@ -45,7 +45,7 @@ def runs(source: Source, feeds: Feeds) -> bool:
 
 def known_faults(model: onnx.ModelProto, target: Target, infer: bool) -> list[Finding]:
     """What `lint`'s tables hold against a model."""
-    return judge(model, target, infer=infer)
+    return check(model, target, infer=infer)
 
 
 def in_half(source: Source) -> onnx.ModelProto:

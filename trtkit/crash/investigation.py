@@ -31,7 +31,7 @@ class Investigation:
     """`remarks` are findings about the model itself, and `advice` notes on what to do."""
 
     def __init__(self, tester: Tester, case: Case, result: Triage) -> None:
-        self._tester, self._bench, self._case, self._result = tester, tester.bench, case, result
+        self._tester, self._session, self._case, self._result = tester, tester.session, case, result
         self._fault: Fault | None = None
         self._replaced: set[str] = set()
         self.remarks: list[Finding] = []
@@ -39,9 +39,9 @@ class Investigation:
 
     def run(self, others: Sequence[Other], attempts: int | None, *, repair: bool, debug: bool) -> None:
         tester, result = self._tester, self._result
-        self._bench.announce("check", "starting")
+        self._session.announce("check", "starting")
         result.failure, result.tester = tester.start(), tester.title
-        self._case, self.remarks = model_checks.check(self._bench, self._case, result)
+        self._case, self.remarks = model_checks.check(self._session, self._case, result)
         if result.failure is None:
             self._reproduce(attempts)
         if result.failures and result.failure:
@@ -74,15 +74,15 @@ class Investigation:
             return
         case = specimen.case
         if specimen.needs_conversion:
-            specimen.in_half = self._bench.call(graph_jobs.in_half, case.source)
+            specimen.in_half = self._session.call(graph_jobs.in_half, case.source)
         if specimen.trial.ending == "wrong-output" and specimen.feeds:
-            specimen.expected = self._bench.call(graph_jobs.evaluate, case.source, specimen.feeds)
+            specimen.expected = self._session.call(graph_jobs.evaluate, case.source, specimen.feeds)
 
     def _reproduce(self, attempts: int | None) -> None:
-        result, began = self._result, self._bench.elapsed()
+        result, began = self._result, self._session.elapsed()
         trials: list[Trial] = []
-        while _go_on(trials, attempts, self._bench.elapsed() - began):
-            self._bench.announce("reproduce", f"attempt {len(trials) + 1}")
+        while _go_on(trials, attempts, self._session.elapsed() - began):
+            self._session.announce("reproduce", f"attempt {len(trials) + 1}")
             trials.append(self._tester(self._case))
             result.count(trials[-1])
 
@@ -94,7 +94,7 @@ class Investigation:
         assert self._fault
         first = self._fault.first
         ladder = Ladder(self._tester, self._case, first, self._result.ladder)
-        ladder.climb(self._bench.left() * _LADDER_SHARE)
+        ladder.climb(self._session.left() * _LADDER_SHARE)
         if ladder.breaking and self._result.verdict == "fails":
             name, advice = ladder.breaking
             self.advice.append(note("breaking-step", f"it works until the step `{name}`", help=advice))
@@ -103,7 +103,7 @@ class Investigation:
 
     def _locate(self, fault: Fault, debug: bool) -> None:
         tester, result = self._tester, self._result
-        self._bench.announce("reduce", "a sound model, for comparison")
+        self._session.announce("reduce", "a sound model, for comparison")
         if fault.first.ending != "wrong-output" and fault.shows_in(sound_like(fault.case)):
             self._fault, result.model_at_fault = None, False
             return
@@ -113,11 +113,13 @@ class Investigation:
             result.verdict = "intermittent"
         self._replace_weights(fault)
         if debug and isinstance(tester, CommandTester):
-            self._bench.announce("reduce", "under gdb")
+            self._session.announce("reduce", "under gdb")
             result.failure = tester.with_stack(fault.minimal, fault.first)
         if target := tester.target():
             for infer in (True, False):  # shape inference may crash on it too
-                if (known := self._bench.call(graph_jobs.known_faults, fault.minimal.model, target, infer)) is not None:
+                if (
+                    known := self._session.call(graph_jobs.known_faults, fault.minimal.model, target, infer)
+                ) is not None:
                     self.remarks[:0] = [finding for finding in known if finding.severity != "note"]
                     break
 
@@ -126,7 +128,7 @@ class Investigation:
         names = weights.found_in(fault.minimal.model)
         singly = [[name] for name in names] if 1 < len(names) <= _MOST_WEIGHTS else []
         for chosen in [names, *singly] if names else []:
-            self._bench.announce("reduce", "with random weights")
+            self._session.announce("reduce", "with random weights")
             model, done = weights.replaced(fault.minimal.source.copy(), chosen)
             if done - self._replaced and (trial := fault.shows_in(case := fault.minimal.with_model(model))):
                 fault.minimal, fault.trial = case, trial
@@ -137,7 +139,7 @@ class Investigation:
         if others and (own := result.failure or result.success):
             result.versions.append(Step.of(result.tester, own))
         for python, start in others:
-            self._bench.announce("other versions", python)
+            self._session.announce("other versions", python)
             tester = start()
             trial = tester.start() or tester(self._case)
             tester.close()

@@ -50,7 +50,7 @@ class Ladder:
 
     def climb(self, seconds: float) -> None:
         """A rung that works means a whole build, so the ladder is given only so long."""
-        with self._tester.bench.allowing(seconds):
+        with self._tester.session.allowing(seconds):
             return self._climb()
         self._steps.append(Step("the rest", "not tried: the ladder's share of the budget is spent"))
 
@@ -60,7 +60,7 @@ class Ladder:
             if isinstance(case, str) or reached:
                 self._steps.append(Step(name, case if isinstance(case, str) else "not tried: a lower step fails"))
                 continue
-            self._tester.bench.announce("ladder", name)
+            self._tester.session.announce("ladder", name)
             trial = self._first if case is self._case else self._tester.once(case)
             self._steps.append(Step.of(name, trial))
             if reached := trial.repeats(self._first):
@@ -70,8 +70,8 @@ class Ladder:
                 self._simplify(case)
 
     def _simplify(self, case: Case) -> None:
-        self._tester.bench.announce("ladder", SIMPLIFIED)
-        outcome = self._tester.bench.outcome(repair_jobs.simplify, case.source)
+        self._tester.session.announce("ladder", SIMPLIFIED)
+        outcome = self._tester.session.outcome(repair_jobs.simplify, case.source)
         draft = outcome.value
         if draft and draft.changes:
             trial = self._tester.once(case.with_model(draft.model))

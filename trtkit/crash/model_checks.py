@@ -10,7 +10,7 @@ from typing import Any
 from trtkit.crash import graph_jobs
 from trtkit.crash.case import Case, fixed
 from trtkit.crash.result import Triage
-from trtkit.crash.session import Bench
+from trtkit.crash.session import Session
 from trtkit.engine import profiles
 from trtkit.findings import Finding, note, warning
 from trtkit.graph import validation
@@ -20,23 +20,23 @@ from trtkit.isolation.outcome import Outcome
 _MOST_ITEMS = 1 << 24
 
 
-def check(bench: Bench, case: Case, result: Triage) -> tuple[Case, list[Finding]]:
+def check(session: Session, case: Case, result: Triage) -> tuple[Case, list[Finding]]:
     """Fill in `result.checks`. The case comes back with shapes for any dynamic input that was given none."""
-    bench.announce("check", "the ONNX checker")
+    session.announce("check", "the ONNX checker")
     findings = validation.check(case.source)
-    outcome = bench.outcome(graph_jobs.checker, case.source)
+    outcome = session.outcome(graph_jobs.checker, case.source)
     refusals = outcome.value
     result.checks["ONNX checker"] = _words(outcome, "refuses it" if refusals else "accepts it")
     findings = findings or refusals or []
 
-    bench.announce("check", "ONNX Runtime")
+    session.announce("check", "ONNX Runtime")
     guesses = _guessed(case)
     if any(finding.code == "endless-loop" for finding in findings):
         result.checks["ONNX Runtime"] = "not tried: a loop never ends"
         chosen = guesses[0]
     else:
-        chosen, result.checks["ONNX Runtime"], complaints = _run(bench, guesses)
-        findings = findings or complaints or _at_the_ends(bench, chosen)
+        chosen, result.checks["ONNX Runtime"], complaints = _run(session, guesses)
+        findings = findings or complaints or _at_the_ends(session, chosen)
     if chosen is not case and not case.feeds:
         sizes = ", ".join(f"`{name}` {size}" for name, size in chosen.sizes().items())
         message = "the sizes of dynamic inputs were guessed"
@@ -54,13 +54,13 @@ def _guessed(case: Case) -> list[Case]:
     return [replace(case, profiles=[{**guess, **given} for given in case.profiles or [{}]]) for guess in ranges]
 
 
-def _run(bench: Bench, guesses: list[Case]) -> tuple[Case, str, list[Finding]]:
+def _run(session: Session, guesses: list[Case]) -> tuple[Case, str, list[Finding]]:
     """The first of the cases that runs; otherwise the likeliest, and why it does not."""
     outcomes = []
     for case in guesses:
         if (feeds := case.sample()) is None:
             return case, "not tried: no input can be made up for it", []
-        outcomes.append(bench.outcome(graph_jobs.runs, case.source, feeds))
+        outcomes.append(session.outcome(graph_jobs.runs, case.source, feeds))
         if outcomes[-1].status == "ok":
             return case, "runs it", []
         if not any(finding.code == "run-failed" for finding in outcomes[-1].findings):
@@ -72,14 +72,14 @@ def _run(bench: Bench, guesses: list[Case]) -> tuple[Case, str, list[Finding]]:
     return guesses[0], words, [cause]
 
 
-def _at_the_ends(bench: Bench, case: Case) -> list[Finding]:
+def _at_the_ends(session: Session, case: Case) -> list[Finding]:
     """TensorRT builds a model that fits only the usual shape, and it then fails on the others."""
     for number, end in itertools.product(range(len(case.profiles)), ("min", "max")):
         sizes = case.sizes(end, number)
         if sizes == case.sizes() or sum(map(math.prod, sizes.values())) > _MOST_ITEMS:
             continue
         feeds = replace(case, profiles=[{name: fixed(size) for name, size in sizes.items()}], feeds=None).sample()
-        causes = bench.outcome(graph_jobs.runs, case.source, feeds).findings if feeds else ()
+        causes = session.outcome(graph_jobs.runs, case.source, feeds).findings if feeds else ()
         if causes and causes[0].code == "run-failed":
             message = f"ONNX Runtime cannot run the model at the {end} shapes of profile {number}"
             advice = "narrow the profile, or export the model with those axes dynamic"

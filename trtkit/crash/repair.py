@@ -38,7 +38,7 @@ class Repairer:
     """`steps` gets a line for each remedy that had something to change."""
 
     def __init__(self, tester: Tester, steps: list[Step]) -> None:
-        self._tester, self._bench, self._steps = tester, tester.bench, steps
+        self._tester, self._session, self._steps = tester, tester.session, steps
 
     def repair(self, case: Case, fault: Fault, *, simplify: bool) -> Edit | None:
         """A remedy that cures one fault and uncovers another is kept, and the search goes on with that one."""
@@ -58,10 +58,10 @@ class Repairer:
         """The first remedy after which the model passes; otherwise the first after which it fails differently."""
         partial = None
         for remedy in _remedies(case, fault, simplify):
-            self._bench.announce("repair", remedy.name)
+            self._session.announce("repair", remedy.name)
             if remedy.local and not self._cures_part(remedy, fault):
                 continue
-            draft = self._bench.call(remedy.edit, case.source, *remedy.arguments)
+            draft = self._session.call(remedy.edit, case.source, *remedy.arguments)
             if not draft or not draft.changes:
                 continue
             edited = case.with_model(draft.model)
@@ -70,24 +70,24 @@ class Repairer:
             if trial.repeats(fault.first):
                 self._steps.append(Step(remedy.name, "the failure stays", False))
                 continue
-            outcome = self._bench.outcome(repair_jobs.prove, case.source, draft, _samples(case, edited))
-            proof = outcome.value
-            if not proof or not proof.differences:
+            outcome = self._session.outcome(repair_jobs.verify, case.source, draft, _samples(case, edited))
+            verified = outcome.value
+            if not verified or not verified.differences:
                 changed = any(finding.code == "edit-changed-outputs" for finding in outcome.findings)
                 what = "it changes the outputs" if changed else "the outputs cannot be compared with the original's"
                 self._steps.append(Step(remedy.name, f"{trial}, but {what}", False))
                 continue
             words = f"{trial}, with the same outputs" if trial.passed else f"that fault goes; next, {trial}"
             self._steps.append(Step(remedy.name, words, trial.passed))
-            report = Report([*(item for item in draft.findings if item.code != "edit-incomplete"), *proof.findings])
-            cure = Edit(draft.model, case.source, draft.changes, proof.differences, report), edited, trial
+            report = Report([*(item for item in draft.findings if item.code != "edit-incomplete"), *verified.findings])
+            cure = Edit(draft.model, case.source, draft.changes, verified.differences, report), edited, trial
             if trial.passed:
                 return cure
             partial = partial or cure
         return partial
 
     def _cures_part(self, remedy: _Remedy, fault: Fault) -> bool:
-        draft = self._bench.call(remedy.edit, fault.minimal.source, *remedy.arguments)
+        draft = self._session.call(remedy.edit, fault.minimal.source, *remedy.arguments)
         if not draft or not draft.changes:
             return False
         if stays := bool(fault.shows_in(fault.minimal.with_model(draft.model))):

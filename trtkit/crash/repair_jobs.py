@@ -46,12 +46,12 @@ def fix_shapes(source: Source, sizes: dict[str, Shape]) -> Draft:
     return Draft(pinned(source.copy(), sizes), changes)
 
 
-def prove(source: Source, draft: Draft, samples: Sequence[Feeds] | None) -> verification.Proof:
+def verify(source: Source, draft: Draft, samples: Sequence[Feeds] | None) -> verification.Verification:
     """In ONNX Runtime or, for a valid model that it lacks an operator of, in ONNX's much slower own evaluator."""
     original = draft.oracle.original(source)  # the user's own may crash the checker
-    proof = verification.judge(original, draft, samples)
-    if proof.differences or graph_jobs.checker(original):
-        return proof
+    verified = verification.check(original, draft, samples)
+    if verified.differences or graph_jobs.checker(original):
+        return verified
     before, after = ReferenceEvaluator(original.copy()), ReferenceEvaluator(draft.model)
     comparator = verification.comparator_for(original, draft.oracle)
     for feeds in samples or draft.oracle.feeds(original, Source(draft.model)):
@@ -62,4 +62,4 @@ def prove(source: Source, draft: Draft, samples: Sequence[Feeds] | None) -> veri
     if errors := comparator.errors:
         raise failure("edit-changed-outputs", errors[0].message, evidence=errors[0].evidence)
     how = note("reference-unavailable", "the repair was checked in ONNX's own evaluator, not in ONNX Runtime")
-    return verification.Proof([part for part in comparator.differences if part.items], findings=[how])
+    return verification.Verification([part for part in comparator.differences if part.items], findings=[how])

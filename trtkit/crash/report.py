@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from trtkit.crash.result import Triage
-from trtkit.findings import Finding, Report, error, note, warning
+from trtkit.findings import Finding, Report, as_warning, error, note, warning
 
 _MOST_OTHERS = 5
 _BUFFERS = "check each buffer's size and lifetime, and each result for null; `compute-sanitizer` checks the GPU's side"
@@ -25,7 +25,7 @@ def report(result: Triage, remarks: Sequence[Finding], advice: Sequence[Finding]
         findings += _about_the_failure(result, remarks)
     else:
         findings += result.success.findings if result.success else ()
-        findings += map(_softened, remarks) if result.success else remarks
+        findings += map(as_warning, remarks) if result.success else remarks
     if stopped:
         say = error if result.verdict == "unknown" else warning
         message = f"{stopped} ended the triage early; this is what was known by then"
@@ -50,7 +50,7 @@ def _about_the_machine(result: Triage) -> Iterator[Finding]:
         if suspect and finding.severity != "note":
             yield finding
         elif finding.severity == "error":
-            yield _softened(finding)
+            yield as_warning(finding)
 
 
 def _about_the_failure(result: Triage, remarks: Sequence[Finding]) -> Iterator[Finding]:
@@ -90,7 +90,3 @@ def _help(result: Triage, remarks: Sequence[Finding]) -> str:
     if any(finding.severity == "error" for finding in remarks):
         return "correct what is wrong with the model, as told below"
     return "replace the guilty nodes, try another TensorRT, or file a bug report with the bundle"
-
-
-def _softened(finding: Finding) -> Finding:
-    return replace(finding, severity="warning") if finding.severity == "error" else finding

@@ -31,7 +31,7 @@ class OutOfTime(Exception):
     """The budget is spent."""
 
 
-class Bench:
+class Session:
     """`silence` is how long a job may show no sign of life, and `budget` how long all of them may take."""
 
     def __init__(
@@ -125,25 +125,25 @@ class Bench:
 
 
 class TensorRTWorker:
-    def __init__(self, bench: Bench, worker: Worker, arguments: dict[str, Any]) -> None:
-        self._bench, self.worker, self.arguments = bench, worker, arguments
+    def __init__(self, session: Session, worker: Worker, arguments: dict[str, Any]) -> None:
+        self._session, self.worker, self.arguments = session, worker, arguments
 
     def run(self, job: str, *, fork: bool = False, **arguments: Any) -> Outcome:
         self.worker.send(f"{_JOBS}:{job}", {**self.arguments, **arguments}, fork=fork)
-        silence = min(self._bench.silence, _FORK_SECONDS) if fork else self._bench.silence
-        return self.worker.receive(silence, lambda step: self._bench.tick(step.stage))
+        silence = min(self._session.silence, _FORK_SECONDS) if fork else self._session.silence
+        return self.worker.receive(silence, lambda step: self._session.tick(step.stage))
 
 
 @contextlib.contextmanager
-def opened(silence: float, budget: float, progress: Callable[[Progress], None] | None) -> Iterator[Bench]:
-    """No process or file of the bench outlives the block."""
+def opened(silence: float, budget: float, progress: Callable[[Progress], None] | None) -> Iterator[Session]:
+    """No process or file of the session outlives the block."""
     with tempfile.TemporaryDirectory(prefix="trtkit-", ignore_cleanup_errors=True) as folder:
-        bench = Bench(Path(folder), silence, budget, progress)
+        session = Session(Path(folder), silence, budget, progress)
         try:
-            yield bench
+            yield session
         finally:
             try:
-                bench.close()
+                session.close()
             except KeyboardInterrupt:  # a second Ctrl-C must not leave the rest running
-                bench.close()
+                session.close()
                 raise

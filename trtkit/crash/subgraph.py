@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from trtkit.crash.case import Case, fixed, inputs
-from trtkit.crash.session import Bench
+from trtkit.crash.session import Session
 from trtkit.crash.tensors import Tensors, shell
 from trtkit.engine.profiles import Profile, ShapeRange
 from trtkit.graph import locations
@@ -30,8 +30,8 @@ class Cutter:
     what they held in the whole model, as a failure at run time needs.
     """
 
-    def __init__(self, bench: Bench, case: Case, *, real_values: bool) -> None:
-        self._bench, self._real_values = bench, real_values
+    def __init__(self, session: Session, case: Case, *, real_values: bool) -> None:
+        self._session, self._real_values = session, real_values
         self._case = case = case.with_model(case.source.copy()) if case.source.files[1:] else case
         graph = case.model.graph
         self.topology = topology = Topology(case.model.graph.node)
@@ -49,7 +49,7 @@ class Cutter:
     def _usual(self) -> Tensors:
         feeds = self._case.feeds
         sizes = {name: feeds[name].shape for name in self._case.dynamic_inputs()} if feeds else self._case.sizes()
-        tensors = Tensors(self._bench, self._case, self.topology, sizes)
+        tensors = Tensors(self._session, self._case, self.topology, sizes)
         tensors.fold([name for name in self.topology.producers if self._is_fixed(name) and name not in self._constants])
         return tensors
 
@@ -58,7 +58,7 @@ class Cutter:
         """For each profile, the tensors at its min, opt and max."""
         case = self._case
         return [
-            [Tensors(self._bench, case, self.topology, case.sizes(end, number)) for end in ShapeRange._fields]
+            [Tensors(self._session, case, self.topology, case.sizes(end, number)) for end in ShapeRange._fields]
             for number in range(len(case.profiles))
         ]
 
@@ -70,7 +70,7 @@ class Cutter:
             for name, size in self._case.sizes().items()
         }
         sizes = {name: tuple(size * (2 if own < 0 else 1) for size, own in pairs) for name, pairs in shapes.items()}
-        return Tensors(self._bench, self._case, self.topology, sizes)
+        return Tensors(self._session, self._case, self.topology, sizes)
 
     def closure(self, chosen: Collection[int]) -> frozenset[int]:
         """These nodes, and those that they cannot be parted from."""

@@ -11,7 +11,7 @@ import onnx
 
 from trtkit.crash import graph_jobs
 from trtkit.crash.case import Case, Feeds, fixed, inputs, pinned
-from trtkit.crash.session import Bench
+from trtkit.crash.session import Session
 from trtkit.graph.shape_inference import static_shape, value_types
 from trtkit.graph.tensors import Shape
 from trtkit.graph.topology import Topology
@@ -26,8 +26,8 @@ class Tensors:
     ONNX Runtime gets only the nodes that lead to the tensors in question, so a fault further on does not stop it.
     """
 
-    def __init__(self, bench: Bench, case: Case, topology: Topology, sizes: dict[str, Shape]) -> None:
-        self._bench, self._topology, self._model = bench, topology, case.model
+    def __init__(self, session: Session, case: Case, topology: Topology, sizes: dict[str, Shape]) -> None:
+        self._session, self._topology, self._model = session, topology, case.model
         fits = case.feeds is not None and all(case.feeds[name].shape == size for name, size in sizes.items())
         profiles = [{name: fixed(size) for name, size in sizes.items()}]
         self._case = replace(case, profiles=profiles, feeds=case.feeds if fits else None)
@@ -52,7 +52,7 @@ class Tensors:
 
     def fold(self, names: Collection[str]) -> None:
         """Find the values of tensors that no input's values affect. This needs no ONNX Runtime."""
-        values = (self._bench.call(graph_jobs.fixed_values, self._pinned, set(names)) if names else None) or {}
+        values = (self._session.call(graph_jobs.fixed_values, self._pinned, set(names)) if names else None) or {}
         self.values |= values
         self.types |= {name: _type(value.dtype, value.shape) for name, value in values.items()}
 
@@ -70,7 +70,7 @@ class Tensors:
         part.graph.input.extend(value for value in inputs(self._model) if value.name in used)
         part.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(names))
         feeds = self._case.with_model(part).sample()
-        found = None if feeds is None else self._bench.call(graph_jobs.observe, part, feeds, set(whole))
+        found = None if feeds is None else self._session.call(graph_jobs.observe, part, feeds, set(whole))
         for name, (dtype, shape, value) in (found or {}).items():
             self.types[name] = _type(dtype, shape)
             if value is not None:
@@ -93,10 +93,10 @@ class Tensors:
         return model
 
     def _inferred(self, model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
-        types = self._bench.call(value_types, model)
+        types = self._session.call(value_types, model)
         skipped: list[int] = []
         while types is None and len(skipped) < _MOST_CRASHES:
-            outcome = self._bench.outcome(graph_jobs.types_by_node, model, skipped)
+            outcome = self._session.outcome(graph_jobs.types_by_node, model, skipped)
             types = outcome.value
             if not outcome.detail.isdecimal():
                 break

@@ -14,7 +14,7 @@ import onnx
 from trtkit.crash import command as watching
 from trtkit.crash import graph_jobs, npz, trial
 from trtkit.crash.case import Case, Feeds, sound_like
-from trtkit.crash.session import Bench, TensorRTWorker
+from trtkit.crash.session import Session, TensorRTWorker
 from trtkit.crash.trial import Trial
 from trtkit.findings import Finding, TrtkitError, error
 from trtkit.graph import external_data
@@ -34,13 +34,13 @@ class Tester(abc.ABC):
     gap = ""
     """Why it cannot run engines here, if it cannot."""
 
-    def __init__(self, bench: Bench, names: Collection[str]) -> None:
-        self.bench, self.names = bench, names
+    def __init__(self, session: Session, names: Collection[str]) -> None:
+        self.session, self.names = session, names
         self._done: dict[str, Trial] = {}
 
     def __call__(self, case: Case, like: Trial | None = None) -> Trial:
         """Given `like`, it goes no further than is needed to tell whether that failure is there."""
-        self.bench.trials += 1
+        self.session.trials += 1
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(exist_ok=True)
         return self._try(case, like)
@@ -65,7 +65,7 @@ class Tester(abc.ABC):
 
     @property
     def _folder(self) -> Path:
-        return self.bench.folder / "trial"
+        return self.session.folder / "trial"
 
     def _written(self, model: onnx.ModelProto) -> Path:
         path = self._folder / "model.onnx"
@@ -76,15 +76,15 @@ class Tester(abc.ABC):
 class CommandTester(Tester):
     """`{}` in the command stands for the model. It always gets a copy, since it may write to it or beside it."""
 
-    def __init__(self, bench: Bench, names: Collection[str], command: Sequence[str]) -> None:
-        super().__init__(bench, names)
+    def __init__(self, session: Session, names: Collection[str], command: Sequence[str]) -> None:
+        super().__init__(session, names)
         self.command, self.title = command, watching.title(command)
 
     def with_stack(self, case: Case, crash: Trial) -> Trial:
-        return watching.with_stack(crash, self._words(case), self.bench)
+        return watching.with_stack(crash, self._words(case), self.session)
 
     def _try(self, case: Case, like: Trial | None) -> Trial:
-        return watching.watch(self._words(case), self.bench, self.names, scratch=self._folder)
+        return watching.watch(self._words(case), self.session, self.names, scratch=self._folder)
 
     def _words(self, case: Case) -> list[str]:
         path = self._written(case.source.copy())
@@ -92,8 +92,8 @@ class CommandTester(Tester):
 
 
 class TensorRTTester(Tester):
-    def __init__(self, bench: Bench, names: Collection[str], worker: TensorRTWorker) -> None:
-        super().__init__(bench, names)
+    def __init__(self, session: Session, names: Collection[str], worker: TensorRTWorker) -> None:
+        super().__init__(session, names)
         self._worker, self.title, self.flavour, self._version, self.has_flags = worker, "TensorRT", "", "", False
         self.plugins: list[Path] = worker.arguments["plugins"]
         self._parser_crash: tuple[Case, Trial] | None = None
@@ -116,7 +116,7 @@ class TensorRTTester(Tester):
             return None
 
     def close(self) -> None:
-        self.bench.drop(self._worker.worker)
+        self.session.drop(self._worker.worker)
 
     def _try(self, case: Case, like: Trial | None) -> Trial:
         wants_run = like is None or like.stage in ("load", "run")
@@ -173,7 +173,7 @@ class TensorRTTester(Tester):
     def _on_the_cpu(self, case: Case, feeds: Feeds | None, built: Trial) -> Trial:
         """With no GPU, what the graph itself does to the numbers can still be seen, and the finding says so."""
         in_half = case.options.precision == "fp16"
-        outputs = None if feeds is None else self.bench.call(graph_jobs.evaluate, case.source, feeds, in_half)
+        outputs = None if feeds is None else self.session.call(graph_jobs.evaluate, case.source, feeds, in_half)
         if feeds is None or outputs is None:
             return built
         return self._judged(case, feeds, outputs, built, f"ONNX Runtime on the CPU{', in FP16,' * in_half}")
@@ -182,7 +182,7 @@ class TensorRTTester(Tester):
         if any(np.isnan(array).any() for array in feeds.values() if array.dtype.kind == "f"):
             return built  # a part that is handed NaN did not make it
         drawn = any(node.op_type.startswith(_RANDOM) for node in all_nodes(case.model))
-        expected = {} if drawn else self.bench.call(graph_jobs.evaluate, case.source, feeds) or {}
+        expected = {} if drawn else self.session.call(graph_jobs.evaluate, case.source, feeds) or {}
         findings = tuple(_compare(case, feeds, expected, outputs, runner))
         if findings and findings[0].severity == "error":
             # A mismatch may come from an overflow further up, but NaN is not explained by a mere mismatch.

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any
 from trtkit import files
 from trtkit.crash import command as watching
 from trtkit.crash import report
-from trtkit.crash import session as benches
+from trtkit.crash import session as sessions
 from trtkit.crash.doctor_job import Surroundings
 from trtkit.crash.result import Triage
-from trtkit.crash.session import Bench, OutOfTime
+from trtkit.crash.session import OutOfTime, Session
 from trtkit.engine.options import Options, check_flavour, workspace_bytes
 from trtkit.files import PathLike
 from trtkit.findings import Finding, failure, note
@@ -75,8 +75,8 @@ def triage(
         progress: called a few times a second. By default a notebook shows the steps.
     """
     options = Options(precision, workspace_bytes(workspace), optimization_level, library_tactics)
-    libraries = [files.readable(path, "plugin-missing").absolute() for path in _several(plugins)]
-    others, words = [os.fspath(path) for path in _several(interpreters)], _words(command, model)
+    libraries = files.plugin_files(plugins)
+    others, words = [os.fspath(path) for path in files.as_list(interpreters)], _words(command, model)
     settings = (options != Options(), shapes, shape_values, libraries, flavour, python, feeds is not None)
     _check(model, words, any(settings), others, flavour, attempts, {"timeout": timeout, "budget": budget})
     folder = None if output is None else Path(output).expanduser()
@@ -84,17 +84,17 @@ def triage(
     limits = (timeout or float("inf"), budget or float("inf"))
 
     display = progress_bar() if progress is None and in_notebook() else contextlib.nullcontext(progress)
-    with display as show, benches.opened(*limits, show) as bench:
+    with display as show, sessions.opened(*limits, show) as session:
         if model is None:
             _check_folder(folder, result)
-            surroundings, stop = Surroundings(bench, None), _Stop(bench, result)
+            surroundings, stop = Surroundings(session, None), _Stop(session, result)
             with stop.caught():
-                _watch(words, bench, result, attempts or 1, gdb)
+                _watch(words, session, result, attempts or 1, gdb)
             remarks: list[Finding] = []
             advice = _hint(words) if result.failure else []
         else:
-            worker = None if words else bench.tensorrt(python, flavour, libraries)
-            surroundings, stop = Surroundings(bench, python), _Stop(bench, result)
+            worker = None if words else session.tensorrt(python, flavour, libraries)
+            surroundings, stop = Surroundings(session, python), _Stop(session, result)
             from trtkit.crash import case as cases
             from trtkit.crash.investigation import Investigation
             from trtkit.crash.testers import CommandTester, TensorRTTester, names_in
@@ -105,9 +105,9 @@ def triage(
             names = names_in(case.model)
 
             def tester_in(interpreter: str) -> TensorRTTester:
-                return TensorRTTester(bench, names, bench.tensorrt(interpreter, None, libraries))
+                return TensorRTTester(session, names, session.tensorrt(interpreter, None, libraries))
 
-            tester = TensorRTTester(bench, names, worker) if worker else CommandTester(bench, names, words)
+            tester = TensorRTTester(session, names, worker) if worker else CommandTester(session, names, words)
             work = Investigation(tester, case, result)
             with stop.caught():
                 work.run(
@@ -118,18 +118,18 @@ def triage(
                 work.prepare_bundle()
             remarks, advice = work.remarks, work.advice
         with stop.finishing():
-            bench.announce("doctor")
+            session.announce("doctor")
             _take_checkup(surroundings, result)
         result.report = report.report(result, remarks, advice, stop.reason, stop.doing)
-        result.trials, result.seconds = bench.trials, bench.elapsed()
+        result.trials, result.seconds = session.trials, session.elapsed()
     return result.save(folder) if folder and result.failure else result
 
 
 class _Stop:
     """Turns the end of the budget and Ctrl-C into a result."""
 
-    def __init__(self, bench: Bench, result: Triage) -> None:
-        self._bench, self._result = bench, result
+    def __init__(self, session: Session, result: Triage) -> None:
+        self._session, self._result = session, result
         self.reason = self.doing = ""
 
     @contextlib.contextmanager
@@ -138,26 +138,26 @@ class _Stop:
             yield
         except (OutOfTime, KeyboardInterrupt) as stop:
             if not self.reason:
-                self.reason, self.doing = "the budget" if isinstance(stop, OutOfTime) else "Ctrl-C", self._bench.doing
+                self.reason, self.doing = "the budget" if isinstance(stop, OutOfTime) else "Ctrl-C", self._session.doing
             self._result.complete = False
 
     @contextlib.contextmanager
     def finishing(self) -> Iterator[None]:
         """For the little that is done even after a stop."""
-        seconds = _GRACE_SECONDS if self.reason else min(max(self._bench.left(), _GRACE_SECONDS), _FINISHING_SECONDS)
-        with self.caught(), self._bench.allowing(seconds):
+        seconds = _GRACE_SECONDS if self.reason else min(max(self._session.left(), _GRACE_SECONDS), _FINISHING_SECONDS)
+        with self.caught(), self._session.allowing(seconds):
             yield
 
 
-def _watch(words: list[str], bench: Bench, result: Triage, attempts: int, gdb: bool) -> None:
+def _watch(words: list[str], session: Session, result: Triage, attempts: int, gdb: bool) -> None:
     result.tester = result.subject
     for _ in range(attempts):
-        bench.announce("watch")
-        bench.trials += 1
-        result.count(watching.watch(words, bench))
+        session.announce("watch")
+        session.trials += 1
+        result.count(watching.watch(words, session))
     if gdb and result.failure:
-        bench.announce("gdb")
-        result.failure = watching.with_stack(result.failure, words, bench)
+        session.announce("gdb")
+        result.failure = watching.with_stack(result.failure, words, session)
 
 
 def _hint(words: list[str]) -> list[Finding]:
@@ -173,10 +173,6 @@ def _take_checkup(surroundings: Surroundings, result: Triage) -> None:
     if checkup is not None:
         codes = dict.fromkeys(finding.code for finding in checkup if finding.severity != "note")
         result.checks["doctor"] = ", ".join(codes) or "finds no problem"
-
-
-def _several(paths: Iterable[PathLike] | PathLike) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def _words(command: Sequence[PathLike] | str | None, model: Model | None) -> list[str]:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
-
 from trtkit.deployment.jobs import Samples
-from trtkit.findings import Finding, Report, TrtkitError
+from trtkit.findings import Report, TrtkitError
 from trtkit.graph.edits.api import to_fp16
 from trtkit.graph.edits.result import Edit
 from trtkit.graph.source import Source
@@ -14,11 +11,6 @@ from trtkit.repair.calibration import Calibration
 from trtkit.repair.fix import fix
 
 _RANGE_SAMPLES = 16
-
-
-def advisory(findings: Iterable[Finding]) -> list[Finding]:
-    """The same findings, with errors as warnings: for what did not stop the flow."""
-    return [replace(finding, severity="warning") if finding.severity == "error" else finding for finding in findings]
 
 
 def prepare(source: Source, target: str | None, linted: Report, precision: str, samples: Samples) -> Edit | None:

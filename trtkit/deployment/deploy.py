@@ -13,9 +13,8 @@ from trtkit.deployment import jobs
 from trtkit.deployment.result import Deployment
 from trtkit.deployment.stages import Flow
 from trtkit.engine import profiles
-from trtkit.engine.build import plugin_files
 from trtkit.engine.options import Options
-from trtkit.files import PathLike
+from trtkit.files import PathLike, plugin_files
 from trtkit.findings import Report
 from trtkit.graph import source as sources
 from trtkit.graph.samples import on_host

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from trtkit import files
 from trtkit.deployment import jobs
-from trtkit.deployment.auto_repair import advisory, prepare
+from trtkit.deployment.auto_repair import prepare
 from trtkit.deployment.result import Stage
 from trtkit.engine import profiles
 from trtkit.engine.build import build
@@ -20,7 +20,7 @@ from trtkit.engine.identity import identify
 from trtkit.environment.doctor import doctor
 from trtkit.exporter.export import export
 from trtkit.exporter.yolo import is_checkpoint
-from trtkit.findings import Finding, Report, TrtkitError, failure
+from trtkit.findings import Finding, Report, TrtkitError, as_warning, failure
 from trtkit.findings.result import Result
 from trtkit.graph import source as sources
 from trtkit.graph import validation
@@ -75,7 +75,7 @@ class Flow:
         except TrtkitError as problem:
             lacking = problem.code in _CANNOT
             stage = Stage(name, "skipped" if lacking else "failed", problem.report[0].message)
-            self.findings += advisory(problem.report) if lacking else problem.report
+            self.findings += map(as_warning, problem.report) if lacking else problem.report
         self.findings += [finding for result in stage.results for finding in result.report]
         self.stages.append(replace(stage, seconds=time.monotonic() - started))
 
@@ -120,7 +120,7 @@ class Flow:
             if problem.code in _CANNOT:
                 raise
             raise TrtkitError([*examined, *problem.report]) from None
-        self.findings += advisory(examined)
+        self.findings += map(as_warning, examined)
         gpu = identity["gpu"].get("name", "no GPU")
         return Stage(
             "environment",
@@ -183,12 +183,12 @@ class Flow:
         try:
             edit = prepare(self.source, self._target(), self.linted, self.precision, self.samples)
         finally:
-            self.findings += advisory(self.linted)
+            self.findings += map(as_warning, self.linted)
         if edit is None:
             raise _Skipped("the model needs no change")
         if self.linted.errors or self.linted.warnings:  # the edit's report holds what is left of these
-            self.findings = [finding for finding in self.findings if finding not in advisory(self.linted)]
-        edit = replace(edit, original=sources.read(original), report=_without_caveat(advisory(edit.report)))
+            self.findings = [finding for finding in self.findings if finding not in map(as_warning, self.linted)]
+        edit = replace(edit, original=sources.read(original), report=_without_caveat(map(as_warning, edit.report)))
         edit = edit.save(self.folder / f"{self.stem}-fixed-{self.precision}.onnx")
         self.fixed = edit.path
         return Stage("fix", "ok", f"{len(edit.changes)} changes. {edit.summary()}", results=[edit])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
@@ -16,7 +15,7 @@ from trtkit.engine import record as records
 from trtkit.engine.identity import identify
 from trtkit.engine.options import Options, workspace_bytes
 from trtkit.engine.record import EngineRecord
-from trtkit.files import PathLike
+from trtkit.files import PathLike, plugin_files
 from trtkit.findings import Finding, Report, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph import source as sources
@@ -168,11 +167,6 @@ def build(
         if timings and (folder / "timing").exists():
             files.copy(folder / "timing", timings)
         return BuiltEngine(target, records.normalized(record), Report(map(Finding.from_dict, findings)), reused=False)
-
-
-def plugin_files(plugins: Iterable[PathLike] | PathLike) -> list[Path]:
-    paths = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
-    return [files.readable(path, "plugin-missing").absolute() for path in paths]
 
 
 def _publish(engine: Path, record: EngineRecord, target: Path) -> None:

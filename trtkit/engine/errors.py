@@ -70,10 +70,10 @@ def build_error(trt: TensorRT, path: Path) -> Finding:
     messages = [line for line in trt.take_messages() if "catchCudaError" not in line]
     text = "\n".join([line for line in messages if "Error" in line][:3] or messages[-3:])
     source = sources.read(path)
-    blame = Blame(source.proto, trt.title)
-    finding = blame.finding(text, blame.mentioned(text) or blame.only_node() or source.name, "build-failed")
+    locator = NodeLocator(source.proto, trt.title)
+    finding = locator.finding(text, locator.mentioned(text) or locator.only_node() or source.name, "build-failed")
     cause = logs.cause_among(messages)
-    # The log rules know more causes, but with the node at hand `Blame` says more exactly what is unsupported.
+    # The log rules know more causes, but with the node at hand `NodeLocator` says more exactly what is unsupported.
     if cause and cause.code != finding.code and not finding.code.startswith("unsupported"):
         message = f"{trt.title} parsed the model but could not build it: {cause.message}"
         return replace(finding, code=cause.code, message=message, help=cause.help)
@@ -85,7 +85,7 @@ def parser_name(node: onnx.NodeProto) -> str:
     return node.name or f"node_of_{next(iter(node.output), '')}"
 
 
-class Blame:
+class NodeLocator:
     def __init__(self, model: onnx.ModelProto, title: str) -> None:
         self._model, self._title = model, title
         self._nodes: dict[str, tuple[onnx.NodeProto, str]] = {}

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from trtkit import files
 from trtkit.engine import plan
-from trtkit.engine.build import plugin_files
 from trtkit.engine.onnx_runner import OnnxRunner
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
-from trtkit.files import sniff
+from trtkit.files import plugin_files, sniff
 from trtkit.graph import source as sources
 
 

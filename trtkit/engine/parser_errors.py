@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trtkit.engine.api import TensorRT
-from trtkit.engine.errors import Blame, parser_name
+from trtkit.engine.errors import NodeLocator, parser_name
 from trtkit.findings import Finding
 from trtkit.graph import locations
 from trtkit.graph import source as sources
@@ -21,7 +21,7 @@ _NOISE = re.compile(
 def parser_errors(trt: TensorRT, parser: Any, path: Path, reached: str) -> list[Finding]:
     """`reached` is the name of the last node that the parser started on."""
     source = sources.read(path)
-    blame = Blame(source.proto, trt.title)
+    locator = NodeLocator(source.proto, trt.title)
     logged = [line for line in trt.take_messages() if not _NOISE.search(line)]
     findings = []
     for problem in map(parser.get_error, range(parser.num_errors)):
@@ -30,13 +30,13 @@ def parser_errors(trt: TensorRT, parser: Any, path: Path, reached: str) -> list[
             text = f"({problem.func()}) {problem.code().name}: false"
         elif "import initializer" in text:  # only the log says which, and why
             text = "\n".join([text, *logged[-3:]])
-        where = _place(problem, text, blame, source, reached) or source.name
-        findings.append(blame.finding(text, where, "parse-failed"))
+        where = _place(problem, text, locator, source, reached) or source.name
+        findings.append(locator.finding(text, where, "parse-failed"))
     text = "\n".join(logged)
-    return findings or [blame.finding(text, blame.mentioned(text) or source.name, "parse-failed")]
+    return findings or [locator.finding(text, locator.mentioned(text) or source.name, "parse-failed")]
 
 
-def _place(problem: Any, text: str, blame: Blame, source: sources.Source, reached: str) -> str:
+def _place(problem: Any, text: str, locator: NodeLocator, source: sources.Source, reached: str) -> str:
     nodes = source.proto.graph.node
     # The index is that of the outermost node. From TensorRT 10 an error also has the operator, and the name if any.
     name, op = (problem.node_name(), problem.node_operator()) if hasattr(problem, "node_name") else ("", "")
@@ -47,11 +47,11 @@ def _place(problem: Any, text: str, blame: Blame, source: sources.Source, reache
         suspects = [(node, place) for node, place in suspects if node.op_type == op] or suspects
         named = (place for wanted in (name, reached) for node, place in suspects if parser_name(node) == wanted)
         return next(named, suspects[0][1])
-    if place := blame.named(name, op):
+    if place := locator.named(name, op):
         return place
     return (
-        blame.of_input(text, problem.file())
-        or blame.mentioned(text)
-        or ("import" in problem.func() and "Model" not in problem.func() and blame.named(reached))
+        locator.of_input(text, problem.file())
+        or locator.mentioned(text)
+        or ("import" in problem.func() and "Model" not in problem.func() and locator.named(reached))
         or ""
     )

@@ -9,7 +9,7 @@ from trtkit.environment import advice, commands, setups
 from trtkit.environment.rules import conflicts, device, duplicates, imports, toolchain
 from trtkit.environment.setups import Setup
 from trtkit.environment.snapshot import Snapshot
-from trtkit.findings import Finding, note, warning
+from trtkit.findings import Finding, as_warning, note, warning
 from trtkit.releases import compatibility
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, major
@@ -24,12 +24,12 @@ def machine(snapshot: Snapshot) -> list[Finding]:
         found = flavour(snapshot, name)
         # A flavour that trtkit does not use stops nothing, and a passed trial outranks what the data predicts.
         harmless = used not in ("", name) or snapshot.trial.status == "passed"
-        findings += map(_softened, found) if harmless else found
+        findings += map(as_warning, found) if harmless else found
     for index in range(1, len(snapshot.gpus)) if used else ():
         setup = setups.of(snapshot, device=index)
         other = (item for item in conflicts.find(setup) if item.code == "gpu-arch-unsupported")
         if setup.capability != snapshot.gpus[0].compute_capability:
-            findings += [replace(_softened(advice.finding(setup, item)), where=f"GPU {index}") for item in other]
+            findings += [replace(as_warning(advice.finding(setup, item)), where=f"GPU {index}") for item in other]
     if not used and not any(map(snapshot.packages_of, TENSORRTS)):
         findings.append(missing(snapshot))
     if not any(finding.severity == "error" for finding in findings):  # otherwise it only shows their effect
@@ -66,10 +66,6 @@ def missing(snapshot: Snapshot) -> Finding:
     if setup.os not in setups.SYSTEMS:
         fix = "it exists for Linux and Windows only; build and run engines on such a machine"
     return warning("tensorrt-missing", "TensorRT is not installed for this Python", where=setup.executable, help=fix)
-
-
-def _softened(finding: Finding) -> Finding:
-    return replace(finding, severity="warning") if finding.severity == "error" else finding
 
 
 def _too_old(setup: Setup) -> Iterator[Finding]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+__all__ = ["data_path", "mnist_digits", "mnist_layernorm_model", "mnist_model", "nuclei", "nuclei_set", "unet_model"]
+
 
 def data_path(name: str) -> Path:
     """A file of the project's `data/` folder, which a wheel carries inside this package."""

@@ -7,6 +7,8 @@ from torch import nn
 from trtkit.examples import mnist_model
 from trtkit.examples.weights import restore
 
+__all__ = ["network", "trained"]
+
 
 def network() -> nn.Sequential:
     """Untrained. It takes (batch, 1, 28, 28) in 0..1, light ink on black, and gives ten logits."""

@@ -15,6 +15,8 @@ from trtkit.examples import data_path, mnist_digits
 from trtkit.findings import failure
 from trtkit.vision.detect.result import Detections
 
+__all__ = ["NAMES", "digit_scene", "digit_scenes", "digit_yolo"]
+
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 _HEIGHTS = (0.11, 0.19)  # of a digit, as a share of the scene's longer side

@@ -10,6 +10,8 @@ from torch import nn
 from trtkit.examples import unet_model
 from trtkit.examples.weights import restore
 
+__all__ = ["UNet", "trained"]
+
 WIDTHS = (8, 16, 16, 32, 32)
 STRIDE = 2 ** (len(WIDTHS) - 1)
 

@@ -37,11 +37,11 @@ def entries() -> dict[str, Entry]:
 
 
 def manual() -> str:
-    """The whole catalogue as the Markdown page `docs/codes.md`."""
+    """The whole catalogue as the Markdown page `docs/reference/codes.md`."""
     parts = [
         "# Finding codes",
         "A code never changes its meaning. This page is generated from `trtkit/findings/codes/` by\n"
-        "`python -m trtkit.findings > docs/codes.md`.",
+        "`python -m trtkit.findings > docs/reference/codes.md`.",
     ]
     topic = None
     for entry in entries().values():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args
 
 from trtkit.findings import catalogue, markup, terminal
@@ -144,6 +144,11 @@ class TrtkitError(Exception):
 
     def __str__(self) -> str:
         return self.report.to_text()
+
+
+def as_warning(finding: Finding) -> Finding:
+    """An error as a warning, for what did not stop the work. Any other finding stays as it is."""
+    return replace(finding, severity="warning") if finding.severity == "error" else finding
 
 
 def failure(code: str, message: str, *, where: str = "", evidence: str = "", help: str = "") -> TrtkitError:

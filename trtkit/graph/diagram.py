@@ -7,20 +7,19 @@ from collections.abc import Collection
 
 import onnx
 
-from trtkit.graph.traversal import reads
+from trtkit.graph.topology import Topology
 from trtkit.render import figures, nodes, style
 
 
 @style.applied()
 def draw(model: onnx.ModelProto, marked: Collection[int] = (), caption: str = "", most: int = 24) -> str:
     """HTML for up to `most` nodes around the marked ones, or the first nodes. `marked` holds node positions."""
-    graph = list(model.graph.node)
-    producers = {
-        name: index for index, node in enumerate(graph) for name in node.output if name and node.op_type != "Constant"
-    }
-    edges = [(producers[name], index) for index, node in enumerate(graph) for name in reads(node) if name in producers]
+    topology = Topology(model.graph.node)
+    graph = topology.nodes
+    computing = {index: None for index, node in enumerate(graph) if node.op_type != "Constant"}
+    edges = [(parent, index) for index in computing for parent in topology.parents(index) if parent in computing]
     shown = {}
-    for index in _neighbourhood(edges, sorted(marked) or sorted(producers.values())[:1], most):
+    for index in _neighbourhood(edges, sorted(marked) or list(computing)[:1], most):
         node = nodes.Node(graph[index].op_type, graph[index].name or next(iter(graph[index].output), ""))
         shown[index] = node._replace(colour=style.ORANGE, outline={"linewidth": 3}) if index in marked else node
     if len(shown) < len(graph):

@@ -47,8 +47,7 @@ def inspect(
         raise failure("invalid-argument", f"inspect takes the path of a file, not a {type(path).__name__}")
     if device < 0:
         raise failure("invalid-argument", f"GPUs are numbered from 0, so there is no GPU {device}")
-    named = [plugins] if isinstance(plugins, str | os.PathLike) else plugins
-    libraries = [files.readable(library, "plugin-missing").absolute() for library in named]
+    libraries = files.plugin_files(plugins)
     file = Path(path).expanduser()
     invalid = "onnx-invalid" if file.suffix.lower() == ".onnx" else "engine-file-invalid"
     try:

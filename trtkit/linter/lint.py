@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from trtkit.engine import profiles
-from trtkit.engine.build import plugin_files
-from trtkit.engine.errors import Blame
-from trtkit.files import PathLike
+from trtkit.engine.errors import NodeLocator
+from trtkit.files import PathLike, plugin_files
 from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
 from trtkit.graph import initializers, traversal, validation
 from trtkit.graph import source as sources
@@ -178,7 +177,7 @@ def _verdict(outcome: Outcome, source: sources.Source, target: Target, *, insist
         and findings[0].code == "native-crash"
     ):
         reached = re.fullmatch(r"node `(.*)` \((\w+)\)", outcome.detail, re.DOTALL)
-        where = reached and Blame(source.proto, target.title).named(reached[1], reached[2])
+        where = reached and NodeLocator(source.proto, target.title).named(reached[1], reached[2])
         return Verdict([replace(findings[0], where=where or outcome.detail or source.name, evidence="")])
     if outcome.status == "timeout" and outcome.stage == "build":
         message = (

@@ -18,7 +18,7 @@ from trtkit.graph.edits.draft import Draft
 from trtkit.graph.rewrites import registry
 from trtkit.graph.source import Source
 from trtkit.graph.traversal import all_nodes, is_standard, label
-from trtkit.linter.table_check import judge
+from trtkit.linter.table_check import check
 from trtkit.releases.targets import Target
 
 
@@ -51,7 +51,7 @@ def _rewritten(
     lacking = {node.op_type for node in all_nodes(model) if is_standard(node) and not target.has_operator(node.op_type)}
     model, changes = registry.decomposed(model, lacking)
     if changes or problems is None:
-        problems = _problems(judge(model, target))
+        problems = _problems(check(model, target))
     for rewrite in registry.rewrites():
         places = {where for where, _ in problems}
         nodes = {
@@ -60,7 +60,7 @@ def _rewritten(
         if not nodes:
             continue
         attempt, made = registry.apply(copy.deepcopy(model), [rewrite], _among(nodes))
-        if made and (left := _problems(judge(attempt, target))) < problems:
+        if made and (left := _problems(check(attempt, target))) < problems:
             model, changes, problems = attempt, changes + made, left
     return model, changes, problems
 

@@ -1,4 +1,4 @@
-"""Applying the rules in `tables/` to a node. docs/lint.md describes their form."""
+"""Applying the rules in `tables/` to a node. docs/development/extending.md describes their form."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from trtkit.releases.targets import Target
 _OLDEST_OPSET = 7
 
 
-def judge(model: onnx.ModelProto, target: Target, *, infer: bool = True) -> list[Finding]:
+def check(model: onnx.ModelProto, target: Target, *, infer: bool = True) -> list[Finding]:
     trace = Trace(model, target, infer=infer)
     findings = trace.findings
     if trace.changes_shapes and infer:

@@ -8,7 +8,7 @@ from trtkit.graph import initializers, traversal
 from trtkit.graph import source as sources
 from trtkit.isolation.job import stage
 from trtkit.linter.repairs import with_repairs
-from trtkit.linter.table_check import judge
+from trtkit.linter.table_check import check
 from trtkit.releases.targets import Target
 
 
@@ -19,7 +19,7 @@ def job(model: str, name: str, release: list[int] | None, infer: bool, external:
     if external:
         _load_small_tensors(source)
     target = Target(name, (release[0], release[1]) if release else None)
-    findings = judge(source.proto, target, infer=infer)
+    findings = check(source.proto, target, infer=infer)
     if infer:
         stage("shape inference")
         with contextlib.suppress(Exception):  # a rewrite that cannot handle this model is no repair for it

@@ -72,7 +72,11 @@ def _names_a_file(word: str) -> bool:
         return False
     if _CODE_LIKE.fullmatch(word):
         close = difflib.get_close_matches(word, catalogue.entries(), n=3)
-        advice = "did you mean " + " or ".join(f"`{code}`" for code in close) + "?" if close else "see docs/codes.md"
+        advice = (
+            "did you mean " + " or ".join(f"`{code}`" for code in close) + "?"
+            if close
+            else "see docs/reference/codes.md"
+        )
         raise failure("invalid-argument", f"`{word}` is neither a finding's code nor a file", help=advice)
     return bool(_PATH_LIKE.fullmatch(word))
 

@@ -12,6 +12,8 @@ from trtkit.findings import failure
 from trtkit.graph.outputs.boxes import box_iou
 from trtkit.vision.detect.result import Detections
 
+__all__ = ["mean_average_precision"]
+
 _THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
 

@@ -73,6 +73,12 @@ class Picture:
         files.write(path, self.svg if path.suffix.lower() == ".svg" else markup.page(path.stem, self.to_html()))
         return path
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Picture) and (self.description, self.svg) == (other.description, other.svg)
+
+    def __hash__(self) -> int:
+        return hash(self.description)
+
     def _repr_html_(self) -> str:
         return self.to_html()
 

@@ -11,7 +11,7 @@ import onnx
 
 from trtkit.engine.options import PRECISIONS
 from trtkit.graph.shape_inference import element_types
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.project_files import quoted
 
 _WIDTH = 120
@@ -48,24 +48,24 @@ def strings(name: str, values: Iterable[str], remark: str = "") -> str:
     return constant(name, list(values), remark, "std::vector<const char*>")
 
 
-def precision_of(cargo: Cargo) -> str:
+def precision_of(info: EngineInfo) -> str:
     """As the engine was built; "" if nothing says."""
-    if cargo.record and cargo.record.precision in PRECISIONS:
-        return cargo.record.precision
-    return cargo.source.precision if cargo.source and cargo.source.precision != "fp32" else ""
+    if info.record and info.record.precision in PRECISIONS:
+        return info.record.precision
+    return info.source.precision if info.source and info.source.precision != "fp32" else ""
 
 
-def building(cargo: Cargo, typed_onnx: str, plugins: list[str]) -> list[str]:
+def building(info: EngineInfo, typed_onnx: str, plugins: list[str]) -> list[str]:
     """What `build_engine` needs to repeat the build."""
-    options = cargo.record.options if cargo.record else {}
-    mixed = cargo.source is not None and cargo.source.precision == "fp16"
-    types = element_types(cargo.source.proto) if cargo.source and mixed else {}
+    options = info.record.options if info.record else {}
+    mixed = info.source is not None and info.source.precision == "fp16"
+    types = element_types(info.source.proto) if info.source and mixed else {}
     profiles = [
         [(name, *values.get(name, limits)) for name, limits in profile.items()]
-        for profile, values in zip(cargo.profiles, cargo.value_ranges, strict=True)
+        for profile, values in zip(info.profiles, info.value_ranges, strict=True)
     ]
     return [
-        constant("precision", precision_of(cargo) or "fp32", '"fp32", "fp16" or "int8"'),
+        constant("precision", precision_of(info) or "fp32", '"fp32", "fp16" or "int8"'),
         constant("typed_onnx", typed_onnx, "for TensorRT 11, which has no precision flags"),
         strings("fp32_tensors", (name for name, kind in types.items() if kind == onnx.TensorProto.FLOAT)),
         constant("library_tactics", bool(options.get("library_tactics")), "cuBLAS and cuDNN"),

@@ -20,7 +20,7 @@ from trtkit.releases.versions import cut
 from trtkit.shipping import cpp_constants, project_files
 from trtkit.shipping.cpp_constants import constant
 from trtkit.shipping.cpp_tasks import PROJECTS, Project, Tensors, choose
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.result import Shipment
 from trtkit.shipping.self_test import Recording
 from trtkit.vision.gpu_preprocess import KERNELS
@@ -59,41 +59,41 @@ def cpp(
     if task not in (None, *PROJECTS):
         raise failure("invalid-argument", f"task must be one of {', '.join(PROJECTS)}, not {task!r}")
     target = project_files.vacant(folder)
-    with contextlib.closing(Cargo(engine, onnx, plugins)) as cargo:
-        project, findings = choose(cargo, task or (None if feeds is None else "tensors"), settings, images is not None)
+    with contextlib.closing(EngineInfo(engine, onnx, plugins)) as info:
+        project, findings = choose(info, task or (None if feeds is None else "tensors"), settings, images is not None)
         samples, other = (feeds, images) if isinstance(project, Tensors) else (images, feeds)
         if other is not None:
             wanted = "`feeds` (--input), not images" if other is images else "`images`, not feeds"
             raise failure("invalid-argument", f"a `{project.name}` project is tested on {wanted}")
-        recording = project.record(samples) if cargo.runner else project.unrecorded()
+        recording = project.record(samples) if info.runner else project.unrecorded()
         with project_files.filling(target) as scratch:
             _write(scratch, project, recording)
             written = project_files.listing(scratch)
-        findings = [*cargo.findings, *findings, *_gaps(project), *recording.findings]
-        details = {"task": project.name, "recorded_by": cargo.runner.backend if cargo.runner else None}
+        findings = [*info.findings, *findings, *_gaps(project), *recording.findings]
+        details = {"task": project.name, "recorded_by": info.runner.backend if info.runner else None}
     return Shipment(target, written, details, list(COMMANDS), Report(findings))
 
 
 def _write(folder: Path, project: Project, recording: Recording) -> None:
-    cargo = project.cargo
-    content = cargo.plan.content()  # without Ultralytics' prefix
+    info = project.info
+    content = info.plan.content()  # without Ultralytics' prefix
     files.write(folder / "model" / "model.engine", content)
     for name, data in recording.files.items():
         files.write(folder / "recorded" / name, data)
     for name in project.kernels:
         files.copy(KERNELS / name, folder / "src" / "kernels" / name)
 
-    checksum = zlib.crc32(content) if isinstance(cargo.runner, TrtRunner) else None
+    checksum = zlib.crc32(content) if isinstance(info.runner, TrtRunner) else None
     testing = [
         constant("recorded", recording.count, "samples"),
         constant("recorded_engine", checksum, "the CRC-32 of the engine that ran them", "std::optional<std::uint32_t>"),
-        constant("tolerance", SELF_TEST[cpp_constants.precision_of(cargo) or "fp16"]),
+        constant("tolerance", SELF_TEST[cpp_constants.precision_of(info) or "fp16"]),
         *recording.constants,
     ]
-    building = cpp_constants.building(cargo, _write_onnx(folder, cargo), cargo.copy_plugins(folder, "model/plugins"))
+    building = cpp_constants.building(info, _write_onnx(folder, info), info.copy_plugins(folder, "model/plugins"))
     values = {
-        "NAME": cargo.name,
-        "TENSORRT": cut(cargo.version, 4),
+        "NAME": info.name,
+        "TENSORRT": cut(info.version, 4),
         "SOURCES": " ".join(f"src/{name}" for name in ("engine.cpp", "tensor.cpp", *project.sources)),
         "DEFINES": "".join(f"\n#define {name}  // for the kernels\n" for name in project.defines),
         "BUILDING": "\n".join(building),
@@ -107,24 +107,24 @@ def _write(folder: Path, project: Project, recording: Recording) -> None:
                 files.write(folder / name, project_files.rendered(_TEMPLATES / part / name, values))
 
 
-def _write_onnx(folder: Path, cargo: Cargo) -> str:
+def _write_onnx(folder: Path, info: EngineInfo) -> str:
     """Return the path of the model whose graph states the engine's precision."""
     plain, typed = "model/model.onnx", "model/model-fp16.onnx"
-    if cargo.source is None:
+    if info.source is None:
         return plain
-    sources.save(cargo.source.copy(), folder / plain)
-    if (cpp_constants.precision_of(cargo), cargo.source.precision) != ("fp16", "fp32"):
+    sources.save(info.source.copy(), folder / plain)
+    if (cpp_constants.precision_of(info), info.source.precision) != ("fp16", "fp32"):
         return plain
-    converted, _ = calls.call("the conversion to FP16", functools.partial(fp16.convert, cargo.source), timeout=600)
+    converted, _ = calls.call("the conversion to FP16", functools.partial(fp16.convert, info.source), timeout=600)
     sources.save(converted, folder / typed)
     return typed
 
 
 def _readme(project: Project) -> dict[str, str]:
-    cargo, tensors = project.cargo, isinstance(project, Tensors)
-    if cargo.runner:
-        recorded = f"`self_test` compares with the results in `recorded/`, which came from {cargo.runner.backend}."
-        arrays = " ".join(f"recorded/0-input{index}.npy" for index in range(len(cargo.inputs)))
+    info, tensors = project.info, isinstance(project, Tensors)
+    if info.runner:
+        recorded = f"`self_test` compares with the results in `recorded/`, which came from {info.runner.backend}."
+        arrays = " ".join(f"recorded/0-input{index}.npy" for index in range(len(info.inputs)))
         example = arrays if tensors else "recorded/0.ppm"
     else:
         recorded = "The model could not run where it was shipped, so nothing was recorded and `self_test` fails."
@@ -134,33 +134,33 @@ def _readme(project: Project) -> dict[str, str]:
         "SUMMARY": project.summary,
         "EXAMPLE": example,
         "RECORDED": recorded,
-        "BUILT_BY": cargo.built_by,
-        "ONNX": "" if cargo.source else " --onnx MODEL.onnx",
+        "BUILT_BY": info.built_by,
+        "ONNX": "" if info.source else " --onnx MODEL.onnx",
         "USAGE": "".join(path.read_text(encoding="utf-8") for path in usages if path.exists()).rstrip(),
     }
 
 
 def _gaps(project: Project) -> list[Finding]:
     """What this machine could not give the project."""
-    cargo, findings = project.cargo, []
-    if cargo.runner is None:
+    info, findings = project.info, []
+    if info.runner is None:
         message = "nothing could run the model, so no outputs were recorded and `self_test` will fail"
         findings.append(
             warning(
                 "self-test-unrecorded",
                 message + (f"; it is assumed {project.assumed}" if project.assumed else ""),
-                evidence=cargo.obstacle,
-                help="ship where the engine runs" + ("" if cargo.source else ", or give its model with `--onnx`"),
+                evidence=info.obstacle,
+                help="ship where the engine runs" + ("" if info.source else ", or give its model with `--onnx`"),
             )
         )
-    elif not isinstance(cargo.runner, TrtRunner):
+    elif not isinstance(info.runner, TrtRunner):
         message = "the engine's own outputs could not be recorded, so the self-test holds ONNX Runtime's"
         advice = "for the strict test, ship where the engine runs"
-        findings.append(note("self-test-from-onnx", message, evidence=cargo.obstacle, help=advice))
-    if cargo.source is None:
+        findings.append(note("self-test-from-onnx", message, evidence=info.obstacle, help=advice))
+    if info.source is None:
         message = "the project has no ONNX model, so `build_engine` will need to be given one"
         findings.append(note("onnx-not-shipped", message, help="ship with `--onnx MODEL`"))
-    if not cpp_constants.precision_of(cargo):
+    if not cpp_constants.precision_of(info):
         message = "the engine's precision is unknown, so `build_engine` builds FP32 and the self-test allows for FP16"
         findings.append(note("precision-unknown", message, help="set `precision` in src/model.hpp"))
     return findings

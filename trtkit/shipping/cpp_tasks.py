@@ -15,9 +15,9 @@ from trtkit.graph.outputs.boxes import MAX_CANDIDATES
 from trtkit.graph.tensors import TensorSpec
 from trtkit.shipping import self_test as recordings
 from trtkit.shipping.cpp_constants import constant, literal, strings
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.self_test import Recording
-from trtkit.shipping.shape_runner import Outline
+from trtkit.shipping.shape_runner import ShapeRunner
 from trtkit.vision.classify.classifier import Classifier
 from trtkit.vision.detect.detector import Detector
 from trtkit.vision.inputs import ImageInput
@@ -32,7 +32,7 @@ _REAL_IMAGES = "ship again with `--images` that are like those it will see"
 
 
 class Project(abc.ABC):
-    """A project for `cargo`. Making one raises if the model does not suit the task."""
+    """A project for `info`. Making one raises if the model does not suit the task."""
 
     name: ClassVar[str]
     summary: ClassVar[str]
@@ -42,9 +42,9 @@ class Project(abc.ABC):
     pipeline: ClassVar[Any] = None
     assumed: ClassVar[str] = ""  # what only a run could have shown
 
-    def __init__(self, cargo: Cargo, settings: Mapping[str, Any]) -> None:
-        self.cargo, self.settings = cargo, settings
-        self.runner: Runner = cargo.runner or Outline(cargo, self.name)
+    def __init__(self, info: EngineInfo, settings: Mapping[str, Any]) -> None:
+        self.info, self.settings = info, settings
+        self.runner: Runner = info.runner or ShapeRunner(info, self.name)
         self.defines: list[str] = []
         known = set(inspect.signature(self.pipeline).parameters) if self.pipeline else set()
         known -= {"model", "channels", "device"}
@@ -65,11 +65,11 @@ class Project(abc.ABC):
         return Recording()
 
     def _image_constants(self, output: str, names: list[str]) -> list[str]:
-        (image,) = self.cargo.inputs.values()
+        (image,) = self.info.inputs.values()
         return [
             constant("input", image.name),
             self._float_type("input", image),
-            self._float_type("output", self.cargo.outputs[output]),
+            self._float_type("output", self.info.outputs[output]),
             strings("names", names),
         ]
 
@@ -101,15 +101,15 @@ class Tensors(Project):
     templates, sources = ("tensors",), ("runner.cpp",)
 
     def settle(self) -> list[str]:
-        return [strings("inputs", self.cargo.inputs), strings("outputs", self.cargo.outputs)]
+        return [strings("inputs", self.info.inputs), strings("outputs", self.info.outputs)]
 
     def record(self, samples: Any) -> Recording:
         recording = Recording()
-        for feed in recordings.sample_feeds(self.cargo, samples):
+        for feed in recordings.sample_feeds(self.info, samples):
             outputs = self.runner.run(feed)
             recording.add(
-                {f"-input{index}.npy": _native(feed[name]) for index, name in enumerate(self.cargo.inputs)}
-                | {f"-output{index}.npy": outputs[name] for index, name in enumerate(self.cargo.outputs)}
+                {f"-input{index}.npy": _native(feed[name]) for index, name in enumerate(self.info.inputs)}
+                | {f"-output{index}.npy": outputs[name] for index, name in enumerate(self.info.outputs)}
             )
         return recording
 
@@ -236,18 +236,20 @@ def _classes(classes: tuple[int, ...] | None) -> str:
 PROJECTS: dict[str, type[Project]] = {task.name: task for task in (Tensors, Classify, Detect, Segment)}
 
 
-def choose(cargo: Cargo, name: str | None, settings: Mapping[str, Any], images: bool) -> tuple[Project, list[Finding]]:
+def choose(
+    info: EngineInfo, name: str | None, settings: Mapping[str, Any], images: bool
+) -> tuple[Project, list[Finding]]:
     """The task of this name; or else the one that suits the model, which is plain tensors if no other does."""
     if name is not None:
-        return PROJECTS[name](cargo, settings), []
-    shapes = [spec.shape or () for spec in cargo.inputs.values()]
+        return PROJECTS[name](info, settings), []
+    shapes = [spec.shape or () for spec in info.inputs.values()]
     if len(shapes) != 1 or len(shapes[0]) != 4:
-        return Tensors(cargo, settings), []
-    likely = task_of(cargo.inputs, cargo.outputs, cargo.metadata)
+        return Tensors(info, settings), []
+    likely = task_of(info.inputs, info.outputs, info.metadata)
     if likely not in PROJECTS:  # a task that has no C++ templates
-        return Tensors(cargo, settings), []
+        return Tensors(info, settings), []
     try:
-        return PROJECTS[likely](cargo, settings), []
+        return PROJECTS[likely](info, settings), []
     except TrtkitError as problem:
         if (
             settings
@@ -258,4 +260,4 @@ def choose(cargo: Cargo, name: str | None, settings: Mapping[str, Any], images: 
         reason = problem.report[0]
     message = "the model was not recognised as a classifier, detector or segmenter, so the project takes plain tensors"
     advice = "if it is one, pass `--task` to see what stands in the way"
-    return Tensors(cargo, {}), [note("task-unrecognised", message, evidence=reason.message, help=advice)]
+    return Tensors(info, {}), [note("task-unrecognised", message, evidence=reason.message, help=advice)]

@@ -11,11 +11,11 @@ import numpy as np
 from trtkit import files
 from trtkit.engine import plan as plans
 from trtkit.engine import record as records
-from trtkit.engine.build import plugin_files
 from trtkit.engine.onnx_runner import OnnxRunner
 from trtkit.engine.profiles import Profile, ShapeRange, opt_shapes, parse
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
+from trtkit.files import plugin_files
 from trtkit.findings import TrtkitError, error, failure, warning
 from trtkit.graph import source as sources
 from trtkit.graph.metadata import describe
@@ -26,7 +26,7 @@ from trtkit.releases.versions import cut
 from trtkit.shipping.project_files import plain_name
 
 
-class Cargo:
+class EngineInfo:
     """Described by the engine itself where it loads, or else by its record.
 
     Attributes:

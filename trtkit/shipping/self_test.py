@@ -11,7 +11,7 @@ import numpy as np
 
 from trtkit.findings import Finding, failure
 from trtkit.graph.samples import on_host
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.vision.draw import encode
 from trtkit.vision.sources import frames
 
@@ -61,25 +61,25 @@ def _discs(height: int = 301, width: int = 403) -> np.ndarray:
     return image
 
 
-def sample_feeds(cargo: Cargo, feeds: Any) -> list[dict[str, np.ndarray]]:
+def sample_feeds(info: EngineInfo, feeds: Any) -> list[dict[str, np.ndarray]]:
     """The user's feeds; or else random ones at each profile's usual shapes, and at the least."""
     if feeds is not None:
-        given = [feed if isinstance(feed, dict) else dict.fromkeys(cargo.inputs, feed) for feed in on_host(feeds) or ()]
+        given = [feed if isinstance(feed, dict) else dict.fromkeys(info.inputs, feed) for feed in on_host(feeds) or ()]
         for feed in given:
-            _require_fit(cargo, feed)
+            _require_fit(info, feed)
         return given
-    usual = [{name: limits.opt for name, limits in profile.items()} for profile in cargo.profiles]
-    samples = [cargo.made_up(shapes, number) for number, shapes in enumerate(usual)]
-    least = {name: limits.min for name, limits in cargo.profiles[0].items()}
-    if least not in usual and not cargo.value_ranges[0] and all(map(all, least.values())):
-        samples.append(cargo.made_up(least, seed=1))
+    usual = [{name: limits.opt for name, limits in profile.items()} for profile in info.profiles]
+    samples = [info.made_up(shapes, number) for number, shapes in enumerate(usual)]
+    least = {name: limits.min for name, limits in info.profiles[0].items()}
+    if least not in usual and not info.value_ranges[0] and all(map(all, least.values())):
+        samples.append(info.made_up(least, seed=1))
     return samples
 
 
-def _require_fit(cargo: Cargo, feed: dict[str, np.ndarray]) -> None:
+def _require_fit(info: EngineInfo, feed: dict[str, np.ndarray]) -> None:
     """ONNX Runtime would take shapes that the engine does not."""
-    shapes = {name: array.shape for name, array in feed.items() if name in cargo.inputs}
-    if not any(all(profile[name].holds(shape) for name, shape in shapes.items()) for profile in cargo.profiles):
-        allowed = "; ".join(f"{name} {limits}" for profile in cargo.profiles for name, limits in profile.items())
+    shapes = {name: array.shape for name, array in feed.items() if name in info.inputs}
+    if not any(all(profile[name].holds(shape) for name, shape in shapes.items()) for profile in info.profiles):
+        allowed = "; ".join(f"{name} {limits}" for profile in info.profiles for name, limits in profile.items())
         message = "a sample is outside the shapes this engine accepts"
         raise failure("shape-out-of-profile", message, evidence=f"{shapes}; allowed: {allowed}")

@@ -10,17 +10,17 @@ import numpy as np
 from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.findings import Report, failure
 from trtkit.graph.tensors import Shape, TensorSpec
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 
 _YOLO_STRIDES = (8, 16, 32)
 
 
-class Outline(Runner):
+class ShapeRunner(Runner):
     """Gives arrays of the outputs' shapes and types with no meaningful values. Nothing is ever recorded from it."""
 
-    def __init__(self, cargo: Cargo, task: str) -> None:
-        self.name, self.inputs, self.outputs = cargo.plan.path.name, cargo.inputs, cargo.outputs
-        self.profiles, self.metadata, self.path = cargo.profiles, cargo.metadata, cargo.plan.path
+    def __init__(self, info: EngineInfo, task: str) -> None:
+        self.name, self.inputs, self.outputs = info.plan.path.name, info.inputs, info.outputs
+        self.profiles, self.metadata, self.path = info.profiles, info.metadata, info.plan.path
         self.backend, self.precision, self.report = "nothing", "", Report()
         self._task = task
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from trtkit.engine.profiles import Profile
 from trtkit.findings import Finding, TrtkitError, note, warning
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 
 _DYNAMIC = (
     "build with a batch that ranges from 1; `trtkit fix MODEL.onnx -o NEW.onnx --batch dynamic` frees a fixed one"
@@ -28,12 +28,12 @@ class Batching:
     findings: list[Finding] = field(default_factory=list)
 
 
-def decide(cargo: Cargo, wanted: bool) -> Batching:
-    every = list(range(len(cargo.profiles)))
+def decide(info: EngineInfo, wanted: bool) -> Batching:
+    every = list(range(len(info.profiles)))
     if not wanted:
         return Batching(0, every)
-    reason = _obstacle_in_shapes(cargo)
-    most = 0 if reason else _largest_batch(cargo.profiles)
+    reason = _obstacle_in_shapes(info)
+    most = 0 if reason else _largest_batch(info.profiles)
     if not reason and most < 2:
         reason = "its profiles do not hold both a batch of 1 and a batch of 2 at each size that they take"
     if reason:
@@ -42,17 +42,17 @@ def decide(cargo: Cargo, wanted: bool) -> Batching:
 
     findings = []
     try:
-        if reason := _obstacle_in_runs(cargo):
+        if reason := _obstacle_in_runs(info):
             message = "Triton will run each request by itself, because the first axis is not a batch"
             return Batching(0, every, [note("triton-no-batching", message, evidence=reason)])
-        unchecked = "" if cargo.runner else cargo.obstacle
+        unchecked = "" if info.runner else info.obstacle
     except TrtkitError as problem:
         unchecked = problem.report[0].message
     if unchecked:
         message = "the model could not be run, so it is only assumed that the first axis of every tensor is the batch"
         advice = "check it by giving the model with `--onnx`; if it is not so, pass `--no-batching`"
         findings.append(warning("triton-batching-unchecked", message, evidence=unchecked, help=advice))
-    spans = [_span(profile) for profile in cargo.profiles]
+    spans = [_span(profile) for profile in info.profiles]
     if (built := max(span.stop - 1 for span in spans)) > most:
         findings.append(
             warning(
@@ -65,12 +65,12 @@ def decide(cargo: Cargo, wanted: bool) -> Batching:
     return Batching(most, [number for number, span in enumerate(spans) if span and span.start <= most], findings)
 
 
-def _obstacle_in_shapes(cargo: Cargo) -> str:
-    if not cargo.inputs:
+def _obstacle_in_shapes(info: EngineInfo) -> str:
+    if not info.inputs:
         return "it has no inputs"
-    if holders := list(cargo.value_ranges[0]):
+    if holders := list(info.value_ranges[0]):
         return f"the values of `{holders[0]}` are a shape"
-    for spec in (*cargo.inputs.values(), *cargo.outputs.values()):
+    for spec in (*info.inputs.values(), *info.outputs.values()):
         if (spec.shape or (0,))[0] != -1:
             return f"the first axis is not dynamic in {spec}"
     return ""
@@ -102,15 +102,15 @@ def _largest_batch(profiles: list[Profile]) -> int:
     return min(reaches)
 
 
-def _obstacle_in_runs(cargo: Cargo) -> str:
+def _obstacle_in_runs(info: EngineInfo) -> str:
     """Run one request alone, and beside two different others. Its rows must stay its own."""
-    if cargo.runner is None:
+    if info.runner is None:
         return ""
-    shapes = {name: (1, *limits.opt[1:]) for name, limits in cargo.profiles[0].items()}
-    request, *others = (cargo.made_up(shapes, seed=seed) for seed in range(3))
-    alone = cargo.runner.run(request)
+    shapes = {name: (1, *limits.opt[1:]) for name, limits in info.profiles[0].items()}
+    request, *others = (info.made_up(shapes, seed=seed) for seed in range(3))
+    alone = info.runner.run(request)
     first, second = (
-        cargo.runner.run({name: np.concatenate([request[name], other[name]]) for name in request}) for other in others
+        info.runner.run({name: np.concatenate([request[name], other[name]]) for name in request}) for other in others
     )
     for name, single in alone.items():
         found = [single.shape, first[name].shape, second[name].shape]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from trtkit.findings import failure
 from trtkit.graph.tensors import Shape, TensorSpec
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.project_files import quoted
 from trtkit.shipping.triton_batching import Batching
 
@@ -22,27 +22,27 @@ QUEUE_DELAY_MICROSECONDS = 100
 LABELS = "labels.txt"
 
 
-def config(cargo: Cargo, name: str, batching: Batching, instances: int, labelled: bool) -> str:
+def config(info: EngineInfo, name: str, batching: Batching, instances: int, labelled: bool) -> str:
     """With `labelled`, the first output's classes are named in `LABELS`."""
     batched = batching.max_batch_size > 0
     blocks = [f'name: {quoted(name)}\nplatform: "tensorrt_plan"\nmax_batch_size: {batching.max_batch_size}']
-    for spec in cargo.inputs.values():
-        lines = _tensor(spec, _input_shape(cargo, spec, batching), batched)
-        blocks.append(_block("input", lines + ["is_shape_tensor: true"] * (spec.name in cargo.value_ranges[0])))
-    for index, spec in enumerate(cargo.outputs.values()):
+    for spec in info.inputs.values():
+        lines = _tensor(spec, _input_shape(info, spec, batching), batched)
+        blocks.append(_block("input", lines + ["is_shape_tensor: true"] * (spec.name in info.value_ranges[0])))
+    for index, spec in enumerate(info.outputs.values()):
         lines = _tensor(spec, spec.shape or (), batched)
         blocks.append(_block("output", lines + [f'label_filename: "{LABELS}"'] * (labelled and not index)))
     if batched:
         blocks.append(_block("dynamic_batching", [f"max_queue_delay_microseconds: {QUEUE_DELAY_MICROSECONDS}"]))
     group = [f"count: {instances}  # on each GPU", "kind: KIND_GPU"]
-    if len(cargo.profiles) > 1:
+    if len(info.profiles) > 1:
         group.append("profile: [ " + ", ".join(f'"{number}"' for number in batching.profiles) + " ]")
     return "\n\n".join([*blocks, _block("instance_group", group)]) + "\n"
 
 
-def _input_shape(cargo: Cargo, spec: TensorSpec, batching: Batching) -> Shape:
+def _input_shape(info: EngineInfo, spec: TensorSpec, batching: Batching) -> Shape:
     """A dynamic axis that has one size in every profile is stated, so that Triton refuses other sizes itself."""
-    shapes = [shape for number in batching.profiles for shape in cargo.profiles[number][spec.name]]
+    shapes = [shape for number in batching.profiles for shape in info.profiles[number][spec.name]]
     return tuple(sizes[0] if len(set(sizes)) == 1 else -1 for sizes in zip(*shapes, strict=True))
 
 

@@ -10,7 +10,7 @@ from trtkit import files
 from trtkit.findings import Finding, Report, failure
 from trtkit.graph import source as sources
 from trtkit.shipping import project_files, triton_batching, triton_config, triton_container
-from trtkit.shipping.engine_info import Cargo
+from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.result import Shipment
 from trtkit.vision.tasks import task_of
 
@@ -46,24 +46,22 @@ def triton(
         message = f"a model's name is up to 64 letters and digits, with `_` or `-` between them, not {name!r}"
         raise failure("invalid-argument", message)
     target = project_files.vacant(folder)
-    with contextlib.closing(Cargo(engine, onnx, plugins)) as cargo, project_files.filling(target) as scratch:
-        name = name or cargo.name
-        batches = triton_batching.decide(cargo, batching)
-        container, findings = triton_container.container_for(cargo)
-        labels = _labels(cargo)
-        files.write(
-            scratch / name / "config.pbtxt", triton_config.config(cargo, name, batches, instances, bool(labels))
-        )
-        files.write(scratch / name / "1" / "model.plan", cargo.plan.content())
+    with contextlib.closing(EngineInfo(engine, onnx, plugins)) as info, project_files.filling(target) as scratch:
+        name = name or info.name
+        batches = triton_batching.decide(info, batching)
+        container, findings = triton_container.container_for(info)
+        labels = _labels(info)
+        files.write(scratch / name / "config.pbtxt", triton_config.config(info, name, batches, instances, bool(labels)))
+        files.write(scratch / name / "1" / "model.plan", info.plan.content())
         if labels:
             files.write(scratch / name / triton_config.LABELS, labels.encode(errors="backslashreplace"))
-        serve = _serve(container, cargo.copy_plugins(scratch, f"{name}/plugins"))
+        serve = _serve(container, info.copy_plugins(scratch, f"{name}/plugins"))
         values = {
             "NAME": name,
-            "INPUTS": _client_inputs(cargo, batches),
-            "OUTPUTS": ascii(list(cargo.outputs)),
+            "INPUTS": _client_inputs(info, batches),
+            "OUTPUTS": ascii(list(info.outputs)),
             "SERVE": serve,
-            "CONTAINER": _container_text(cargo, findings),
+            "CONTAINER": _container_text(info, findings),
             "BATCHING": _batching_text(batches.max_batch_size),
         }
         files.write(scratch / "README.md", project_files.rendered(_TEMPLATES / "README.md", values))
@@ -71,14 +69,14 @@ def triton(
         written = project_files.listing(scratch)
     details = {"name": name, "max_batch_size": batches.max_batch_size, "instances": instances, "container": container}
     commands = [serve, "python client.py"] if container else []
-    return Shipment(target, written, details, commands, Report([*findings, *cargo.findings, *batches.findings]))
+    return Shipment(target, written, details, commands, Report([*findings, *info.findings, *batches.findings]))
 
 
-def _labels(cargo: Cargo) -> str:
+def _labels(info: EngineInfo) -> str:
     """A classifier's class names, one a line."""
-    if task_of(cargo.inputs, cargo.outputs, cargo.metadata) != "classify":
+    if task_of(info.inputs, info.outputs, info.metadata) != "classify":
         return ""
-    return "".join(" ".join(name.splitlines()) + "\n" for name in cargo.metadata.get("names", ()))
+    return "".join(" ".join(name.splitlines()) + "\n" for name in info.metadata.get("names", ()))
 
 
 def _serve(container: str | None, plugins: list[str]) -> str:
@@ -92,22 +90,22 @@ def _serve(container: str | None, plugins: list[str]) -> str:
     return " ".join(words)
 
 
-def _client_inputs(cargo: Cargo, batches: triton_batching.Batching) -> str:
+def _client_inputs(info: EngineInfo, batches: triton_batching.Batching) -> str:
     """For each input: its name, Triton's type, a shape that it takes, and its values if it holds a shape."""
     number, rows = batches.profiles[0], list[tuple[Any, ...]]()
-    for name, spec in cargo.inputs.items():
-        shape, values = list(cargo.profiles[number][name].opt), cargo.value_ranges[number].get(name)
+    for name, spec in info.inputs.items():
+        shape, values = list(info.profiles[number][name].opt), info.value_ranges[number].get(name)
         if batches.max_batch_size:
             shape = [1, *(shape[1:] or [1])]
         rows.append((name, triton_config.TYPES[spec.dtype.name], shape, list(values.opt) if values else None))
     return "".join(f"    {row!a},\n" for row in rows)
 
 
-def _container_text(cargo: Cargo, problems: list[Finding]) -> str:
+def _container_text(info: EngineInfo, problems: list[Finding]) -> str:
     if problems:
         problem, advice = problems[0].message, problems[0].help
         return f"**No container is known to load this engine**: {problem}. To serve the model, {advice}."
-    return f"That container holds {cargo.built_by}, which built the engine. The GPU must be of the same kind too."
+    return f"That container holds {info.built_by}, which built the engine. The GPU must be of the same kind too."
 
 
 def _batching_text(most: int) -> str:

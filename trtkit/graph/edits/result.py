@@ -17,7 +17,7 @@ from trtkit.findings.result import Result
 from trtkit.graph import diagram, external_data, validation
 from trtkit.graph import source as sources
 from trtkit.graph.edits.draft import Draft
-from trtkit.graph.edits.verification import prove
+from trtkit.graph.edits.verification import verify
 from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.reference import Feeds
 from trtkit.graph.source import Source
@@ -139,5 +139,5 @@ def apply(source: Source, transform: Callable[..., Draft], *arguments: Any, samp
 def accept(source: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Edit:
     if not draft.changes:
         return Edit(source.copy(), source, [], [], Report(draft.findings))
-    proof = prove(source, draft, samples, TIMEOUT)
-    return Edit(draft.model, source, draft.changes, proof.differences, Report([*draft.findings, *proof.findings]))
+    verified = verify(source, draft, samples, TIMEOUT)
+    return Edit(draft.model, source, draft.changes, verified.differences, Report([*draft.findings, *verified.findings]))

@@ -23,7 +23,7 @@ _MOST_SAMPLES = 4
 
 
 @dataclass
-class Proof:
+class Verification:
     """With no `differences`, nothing was compared, and `findings` says why."""
 
     differences: list[Difference] = field(default_factory=list)
@@ -31,10 +31,10 @@ class Proof:
     findings: list[Finding] = field(default_factory=list)
 
 
-def prove(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout: float | None) -> Proof:
+def verify(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout: float | None) -> Verification:
     """Raises if the edit changed the outputs, or broke a model that ran."""
     stages: list[Progress] = []
-    job = functools.partial(judge, before, draft, samples and samples[:_MOST_SAMPLES])
+    job = functools.partial(check, before, draft, samples and samples[:_MOST_SAMPLES])
     try:
         return calls.call("ONNX Runtime", job, timeout=timeout, progress=stages.append)
     except TrtkitError as problem:
@@ -45,7 +45,7 @@ def prove(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout
         return _unchecked(problem.report[0])
 
 
-def judge(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Proof:
+def check(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Verification:
     after, oracle = Source(draft.model), draft.oracle
     stage("original")
     was_valid = not _invalid(before.copy())
@@ -83,7 +83,7 @@ def judge(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Proo
         if obstacle
         else []
     )
-    return Proof(comparator.differences, len(cases), partly)
+    return Verification(comparator.differences, len(cases), partly)
 
 
 def comparator_for(before: Source, oracle: Oracle) -> Comparator:
@@ -124,8 +124,8 @@ def _refusal(what: str, cause: Finding, advice: str = "") -> TrtkitError:
     )
 
 
-def _unchecked(cause: Finding) -> Proof:
+def _unchecked(cause: Finding) -> Verification:
     advice = "give `feeds` that the model runs on, or compare the engine with the framework's outputs"
-    return Proof(
+    return Verification(
         findings=[warning("edit-unchecked", "the edit could not be checked", evidence=_cause(cause), help=advice)]
     )
