@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -112,12 +113,22 @@ def test_a_spent_budget_gives_no_false_verdict():
     assert result.seconds < 10
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_a_crashing_program_is_explained_down_to_its_library(tmp_path):
+@pytest.fixture
+def crashing_program(tmp_path):
+    """It prints its process id, and then crashes in `enqueue` of `libinfer.so`."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
     (tmp_path / "lib.c").write_text("int enqueue(int *buffer) { return *buffer; }")
-    (tmp_path / "app.c").write_text("int enqueue(int *); int main(void) { return enqueue(0); }")
+    (tmp_path / "app.c").write_text(
+        "#include <stdio.h>\n#include <unistd.h>\nint enqueue(int *);\n"
+        'int main(void) { fprintf(stderr, "%d\\n", getpid()); return enqueue(0); }'
+    )
     build = "cc -shared -fPIC -o libinfer.so lib.c && cc -o app app.c -L. -linfer -Wl,-rpath,$PWD"
     subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+    return tmp_path / "app"
+
+
+def test_a_crashing_program_is_reported_and_leaves_no_core_file(crashing_program, tmp_path):
     before = set(tmp_path.iterdir())
     done = subprocess.run(
         ["sh", "-c", 'ulimit -c "$(ulimit -Hc)"; exec "$0" -m trtkit triage --json -- ./app --json', sys.executable],
@@ -126,13 +137,24 @@ def test_a_crashing_program_is_explained_down_to_its_library(tmp_path):
     )
     data = json.loads(done.stdout)
     assert (done.returncode, data["failure"]["signal"], data["findings"][0]["code"]) == (1, "SIGSEGV", "native-crash")
-    if shutil.which("gdb"):
-        assert data["failure"]["library"] == "libinfer.so"
-        assert "enqueue" in data["findings"][0]["where"]
     assert set(tmp_path.iterdir()) == before
-    without_gdb = watched(str(tmp_path / "app"))
-    if "segfault at" in without_gdb.findings[0].evidence:  # where the kernel's log may be read
-        assert without_gdb.library == "libinfer.so"
+
+
+@pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
+def test_gdb_names_the_library_and_function_of_a_crash(crashing_program):
+    result = trtkit.triage(command=[str(crashing_program)])
+    assert result.failure.library == "libinfer.so"
+    assert "enqueue" in result.report[0].where
+
+
+@pytest.mark.skipif(not shutil.which("dmesg"), reason="needs dmesg")
+def test_without_gdb_the_kernels_log_names_the_library_of_a_crash(crashing_program):
+    trial = watched(str(crashing_program))
+    kernel_log = subprocess.run(["dmesg"], capture_output=True, text=True, errors="replace").stdout
+    if not re.search(rf"app\[{int(trial.log)}\]: segfault at .* in libinfer\.so\[", kernel_log):
+        pytest.skip("the kernel's log cannot be read, or has no line for this crash: it limits their rate")
+    assert trial.library == "libinfer.so"
+    assert "segfault at" in trial.findings[0].evidence
 
 
 @pytest.mark.parametrize(

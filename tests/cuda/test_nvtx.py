@@ -1,7 +1,9 @@
+import importlib.metadata
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -37,7 +39,9 @@ def test_without_a_profiler_a_span_is_one_shared_object():
 
 
 def test_an_attached_tool_hears_nested_spans(tmp_path):
-    if not shutil.which("cc") or not any(map(os.path.isabs, nvtx._places())):
+    wheels = any(item.name.startswith("nvidia-nvtx") for item in importlib.metadata.distributions())
+    toolkit = Path(os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME") or "/usr/local/cuda")
+    if not shutil.which("cc") or not (wheels or any(toolkit.glob("lib*/libnv[tT]*.so.1"))):
         pytest.skip("needs a C compiler and NVTX")
     tool = tmp_path / "tool.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", tool], input=TOOL, text=True, check=True)

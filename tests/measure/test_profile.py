@@ -182,7 +182,7 @@ def test_a_detector_is_split_into_stages():
         with fails("invalid-argument", "on an image"):
             trtkit.profile(detector)
     assert list(result.stages) == ["model", "pre- and post-processing"]
-    assert all(layer.ms is not None for layer in result.layers)
+    assert result.layers and all(layer.ms is not None for layer in result.layers)
 
 
 @pytest.mark.parametrize("tile", [None, 64])
