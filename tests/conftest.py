@@ -16,6 +16,8 @@ from trtkit.cuda.driver import context, find_gpu
 from trtkit.cuda.streams import Stream
 from trtkit.engine import api
 
+pytest_plugins = ["tests.support.all_codes"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
