@@ -8,6 +8,7 @@ import pytest
 
 from trtkit.cli import reference
 
+pytest.importorskip("torch")  # the bundled models' torch modules are public too
 PUBLIC = {name: value for name, value in reference.names() if callable(value)}
 CALLED = {name: value for name, value in PUBLIC.items() if not inspect.isclass(value) or "Args:" in value.__doc__}
 

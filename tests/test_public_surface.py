@@ -17,6 +17,7 @@ from trtkit.cli import reference
 from trtkit.examples import scenes
 from trtkit.findings import catalogue
 
+pytest.importorskip("torch")  # the bundled models' torch modules are public too
 PINNED = Path(__file__).with_name("public-surface.txt")
 
 

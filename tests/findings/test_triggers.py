@@ -99,10 +99,27 @@ def test_parse_failed_where_the_parser_names_no_known_cause():
 
 
 @rtx
-def test_build_failed_where_the_builder_names_no_known_cause():
+def test_build_and_lint_name_the_same_cause_or_none():
+    """The builder fails an assertion of its own on a loop whose slices depend on the iteration."""
+    looped = models.model(
+        """(int64 count) => (float[1] last, float[?, 1] all) {
+            last, all = Loop(count, yes, start) <body = b (int64 i, bool go, float[1] sum) =>
+                    (bool more, float[1] next, float[1] each) {
+                more = Identity(go) j = Add(i, one) from = Unsqueeze(i, axes) to = Unsqueeze(j, axes)
+                item = Slice(table, from, to) next = Add(sum, item) each = Identity(next) }> }""",
+        yes=np.bool_(True),
+        start=np.float32([0]),
+        one=np.int64(1),
+        axes=[0],
+        table=np.float32([1, 2, 3, 4]),
+    )
+    with fails("build-failed", "Error Code", "trtkit triage"):
+        trtkit.build(looped, shape_values={"count": ([1], [2], [4])})
     text = "({0}[4] x) => ({0}[4] y) {{ y = Add(x, k) }}"
-    with fails("build-failed", "Error Code"):
-        trtkit.build(models.model(text.format("int8"), k=np.arange(4, dtype=np.int8)))
+    on_bytes = models.model(text.format("int8"), k=np.arange(4, dtype=np.int8))
+    with fails("unsupported-dtype", "Error Code"):
+        trtkit.build(on_bytes)
+    assert trtkit.lint(on_bytes)[0].code == "unsupported-dtype"
     assert trtkit.build(models.model(text.format("int32"), k=np.arange(4, dtype=np.int32))).report.ok
 
 
