@@ -1,0 +1,25 @@
+"""Users have copied the released notebooks, so their code has to keep running. `.json` keeps nbmake off them."""
+
+import time
+
+import nbformat
+import pytest
+
+from tests.support.helpers import ROOT
+from trtkit.course import execute
+
+
+def code_of(path):
+    return [cell.source for cell in execute.code_cells(nbformat.read(path, as_version=4))] if path.exists() else []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/stored/notebooks-*/*.json")), ids=lambda path: path.stem)
+def test_a_released_notebook_still_runs(path):
+    if code_of(path) == code_of(ROOT / "notebooks" / f"{path.stem}.ipynb"):
+        pytest.skip("today's lesson has the same code, and `pytest --nbmake notebooks` runs that")
+    notebook = nbformat.read(path, as_version=4)
+    execute.execute(notebook, time.monotonic() + 900, 2)
+    cells = execute.code_cells(notebook)
+    assert [
+        cell.outputs for cell in cells if execute.record(cell)["status"] not in (execute.RAN, execute.SKIPPED)
+    ] == []
