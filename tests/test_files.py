@@ -23,11 +23,13 @@ LOG = "[TRT] [I] Detected 1 inputs and 1 output network tensors.\n" * 60
         ("Fußgänger\nAuto\nStraße", "cp1252"),
         ("person\ncar", "utf-16-le"),
         *((f"{LOG}已杀死\n{LOG}", name) for name in ("utf-8", "gbk", "utf-16-le", "utf-16-be")),
+        *((f"{LOG}找不到指定的模块。\0\n", name) for name in ("utf-8", "gbk")),
+        ("\0" * 5000 + f"{LOG}已杀死\n", "utf-8"),
         (f"{LOG}ImportError: DLL load failed: Не найден указанный модуль.\n", "cp1251"),
         (f"{LOG}ImportError: DLL load failed: 지정된 모듈을 찾을 수 없습니다.\n", "cp949"),
         (f"{LOG}ImportError: DLL load failed: 指定されたモジュールが見つかりません。\n", "cp932"),
     ],
-    ids=lambda value: value[-12:],
+    ids=lambda value: ascii(value[-12:]),
 )
 def test_text_in_any_usual_encoding(tmp_path, text, encoding):
     (tmp_path / "names").write_bytes(text.encode(encoding))

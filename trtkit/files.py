@@ -23,7 +23,7 @@ ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 ENGINE_TAGS = (b"ptrt", b"ftrt", b"vtrt")
 _PIECE = 1 << 20
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 gb18030 big5 cp932 cp949 cp1251 cp1252"
-_NOT_ASCII = re.compile(rb"[\x80-\xff].*\n?")
+_NOT_ASCII = re.compile(rb"[\x80-\xff][^\0\n]*\n?")
 
 
 def readable(path: PathLike, invalid_code: str) -> Path:
