@@ -1,1 +1,1 @@
-"""Scripts that produce the figures in docs/benchmarks.md."""
+"""Scripts that produce the figures in docs/reference/benchmarks.md."""

@@ -1,4 +1,4 @@
-"""Fixtures for all tests. docs/testing.md describes the environment variables."""
+"""Fixtures for all tests. docs/development/contributing.md describes the environment variables."""
 
 import importlib.util
 import os

@@ -1,4 +1,4 @@
-"""The committed notebooks follow the conventions in docs/course.md."""
+"""The committed notebooks follow the conventions in docs/development/contributing.md."""
 
 import ast
 import re
@@ -96,7 +96,7 @@ def test_saved_outputs_are_whole_and_name_their_machine(path):
 
 
 def test_the_manual_lists_every_lesson_and_need():
-    manual = (ROOT / "docs" / "course.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "guide" / "course.md").read_text(encoding="utf-8")
     assert [name for name in (*(path.name for path in PATHS), *needs.KNOWN) if name not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""The bundled models are as good as data/README.md says."""
+"""The bundled models are as good as docs/reference/benchmarks.md says."""
 
 import numpy as np
 import pytest

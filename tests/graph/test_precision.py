@@ -92,7 +92,7 @@ def test_int8_is_never_made_up():
 @pytest.mark.rtx
 def test_int8_yolo_builds_and_keeps_its_accuracy_on_other_images(yolo, test_data, tmp_path):
     dataset = test_data("data/coco_val128")
-    calibration, others = images_of(dataset)[:16], images_of(dataset)[32:80]  # docs/precision.md has all
+    calibration, others = images_of(dataset)[:16], images_of(dataset)[32:80]  # the benchmark uses all
     edit = trtkit.fix(yolo(), tmp_path / "int8.onnx", precision="int8", images=calibration)
     edit.require()
     trtkit.compare(yolo(), edit.path, images=others[:8]).require()

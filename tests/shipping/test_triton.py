@@ -124,7 +124,7 @@ def test_a_container_needs_the_very_version(version, release):
 
 
 def test_the_releases_are_in_order_and_in_the_docs():
-    page = (ROOT / "docs" / "triton.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "compatibility.md").read_text(encoding="utf-8")
     assert all(f"| {version} | {release} |" in page for release, version in triton.RELEASES.items())
     versions = list(map(parts, triton.RELEASES.values()))
     assert list(triton.RELEASES) == sorted(triton.RELEASES) and versions == sorted(set(versions))
