@@ -127,7 +127,12 @@ def enlarged_with_antialias():
     return faults.named(models.model(text, 18, scales=np.float32([1, 1, 2, 2])))
 
 
-REPAIRABLE = [pooled_with_indices, transposed_bytes, enlarged_with_antialias]
+def normalised_in_six_axes():
+    text = "(float[1, 2, 2, 2, 2, 3] x) => (float[1, 2, 2, 2, 2, 3] y) { y = InstanceNormalization(x, s, b) }"
+    return faults.named(models.model(text, s=models.random(2), b=models.random(2, seed=1)))
+
+
+REPAIRABLE = [normalised_in_six_axes, pooled_with_indices, transposed_bytes, enlarged_with_antialias]
 
 
 @pytest.mark.parametrize("make", [faults.volume_sampler, *REPAIRABLE])
