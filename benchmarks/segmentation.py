@@ -29,7 +29,7 @@ from trtkit.vision.images import as_frame
 from trtkit.vision.preprocess import Scaling
 from trtkit.vision.segment.gpu import Painter
 from trtkit.vision.segment.overlay import PALETTE
-from trtkit.vision.segment.tiles import Sides, cover
+from trtkit.vision.segment.tiles import SizeRange, cover
 
 SIZE, PADDED = (1080, 1920), (1088, 1920)
 TARGET = 10
@@ -66,7 +66,7 @@ def processing(logits: np.ndarray) -> dict[str, float]:
         return after(FRAME, coming)
 
     with driver.context(0) as context:
-        stream, staging, (tile,) = Stream(context), Buffer(context), cover(SIZE, (Sides(PADDED, PADDED),), 16, 0)
+        stream, staging, (tile,) = Stream(context), Buffer(context), cover(SIZE, (SizeRange(PADDED, PADDED),), 16, 0)
         window, painter = Window(stream, tensor.dtype, Scaling.of(0, 1, 3)), Painter(stream, scores.dtype, 1, 128)
         results = trtkit.pinned_empty(SIZE), trtkit.pinned_empty(FRAME.shape)
         places = [trtkit.DeviceArray.empty(array.shape, np.uint8) for array in results]

@@ -18,7 +18,7 @@ from tests.support.shipping import ODD, engine, headers, model, run, tool
 from trtkit import shipping
 from trtkit.shipping.project_files import TEMPLATES
 from trtkit.vision.images import read_image
-from trtkit.vision.segment.tiles import Sides, cover
+from trtkit.vision.segment.tiles import SizeRange, cover
 
 pytestmark = pytest.mark.rtx
 STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror")
@@ -157,8 +157,8 @@ extents = st.tuples(st.integers(16, 400), st.integers(16, 400)).map(sorted)
     st.lists(st.tuples(extents, extents), min_size=1, max_size=3),
 )
 def test_tiles_are_those_of_python(probe, image, stride, overlap, limits):
-    choices = tuple(Sides(*zip(*pair, strict=True)) for pair in limits)
-    found = probe("tiles", *image, stride, overlap, *(side for sides in choices for side in sides.least + sides.most))
+    choices = tuple(SizeRange(*zip(*pair, strict=True)) for pair in limits)
+    found = probe("tiles", *image, stride, overlap, *(side for sides in choices for side in sides.min + sides.max))
     expected = [
         (*t.size, -t.spot.top, -t.spot.left, t.rows.start, t.rows.stop, t.columns.start, t.columns.stop)
         for t in cover(image, choices, stride, overlap)

@@ -151,6 +151,12 @@ def test_thresholds_and_class_filters(detector):
             trtkit.Detector(detector.runner, **mistake)
 
 
+def test_a_size_may_be_numpy_integers(detector):
+    for size in (np.array([64, 96]), (np.int64(64), np.int64(96))):
+        assert trtkit.Detector(detector.runner, size=size).size == (64, 96)
+        assert trtkit.check_boxes(picture(), detector(picture()), detector, size=size).ok
+
+
 def test_drawing_makes_a_new_image(detector):
     image = picture()
     drawn = detector(image).draw(image)

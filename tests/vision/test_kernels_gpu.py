@@ -25,7 +25,7 @@ pytestmark = pytest.mark.gpu
 def on_gpu(stream, frames, size, dtype=np.float32, copy=False):
     target = DeviceArray.from_numpy(np.full((len(frames) + 1, 3, *size), np.nan, dtype))
     step = Letterbox(stream, target)
-    step.describe([step.load(slot, frame, copy=copy)[0] for slot, frame in enumerate(frames)])
+    step.configure([step.load(slot, frame, copy=copy)[0] for slot, frame in enumerate(frames)])
     step.enqueue()
     stream.synchronize()
     result = target.numpy()
@@ -68,7 +68,7 @@ def check_decoding(stream, name, images, selection, dtype=np.float32):
     decoder = Decoder(stream, {key: DeviceArray.from_numpy(array) for key, array in outputs.items()}, layout, selection)
     counts = []
     for confidence in (selection.confidence, 1, selection.confidence):  # a run must leave nothing to the next
-        decoder.describe(placements, confidence, selection.iou)
+        decoder.configure(placements, confidence, selection.iou)
         decoder.enqueue()
         stream.synchronize()
         for slot, placement in enumerate(placements):

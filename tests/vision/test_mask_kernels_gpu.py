@@ -12,7 +12,7 @@ from trtkit.vision.images import as_frame
 from trtkit.vision.preprocess import Placement, Scaling, to_tensor
 from trtkit.vision.segment.gpu import Painter
 from trtkit.vision.segment.overlay import paint
-from trtkit.vision.segment.tiles import Sides, cover
+from trtkit.vision.segment.tiles import SizeRange, cover
 
 pytestmark = pytest.mark.gpu
 
@@ -27,7 +27,7 @@ FRAMES = [
 
 
 def tiles_of(frame):
-    return cover(frame.size, (Sides((32, 32), (80, 96)),), 16, 32)
+    return cover(frame.size, (SizeRange((32, 32), (80, 96)),), 16, 32)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

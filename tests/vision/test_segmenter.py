@@ -13,7 +13,7 @@ from trtkit import examples
 from trtkit.cuda.compiler import compile_file
 from trtkit.vision.gpu_preprocess import KERNELS
 from trtkit.vision.segment.overlay import PALETTE
-from trtkit.vision.segment.tiles import Sides, cover
+from trtkit.vision.segment.tiles import SizeRange, cover
 
 IMAGE, TRUTH = examples.nuclei()
 
@@ -102,7 +102,7 @@ def test_mean_std_and_every_form_of_image():
 )
 def test_tiles_decide_each_pixel_once_and_fit_the_model(height, width, least, room, stride, overlap):
     least = max(least, 24)
-    tiles = cover((height, width), (Sides((least, least), (least + room, least + room)),), stride, overlap)
+    tiles = cover((height, width), (SizeRange((least, least), (least + room, least + room)),), stride, overlap)
     decided = np.zeros((height, width), np.uint8)
     for tile in tiles:
         decided[tile.rows.start : tile.rows.stop, tile.columns.start : tile.columns.stop] += 1
@@ -113,12 +113,12 @@ def test_tiles_decide_each_pixel_once_and_fit_the_model(height, width, least, ro
 
 
 def test_4k_is_one_run_or_few_even_tiles():
-    (whole,) = cover((2160, 3840), (Sides((256, 256), (2160, 3840)),), 16, 128)
+    (whole,) = cover((2160, 3840), (SizeRange((256, 256), (2160, 3840)),), 16, 128)
     assert (
         whole.size == (2160, 3840)
-        and cover((1080, 1920), (Sides((256, 256), (2160, 3840)),), 16, 128)[0].size[0] == 1088
+        and cover((1080, 1920), (SizeRange((256, 256), (2160, 3840)),), 16, 128)[0].size[0] == 1088
     )
-    tiles = cover((2160, 3840), (Sides((256, 256), (1088, 1920)),), 16, 128)
+    tiles = cover((2160, 3840), (SizeRange((256, 256), (1088, 1920)),), 16, 128)
     assert len(tiles) == 9 and all(tile.spot.left % 16 == tile.spot.top % 16 == 0 for tile in tiles)
 
 

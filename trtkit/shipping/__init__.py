@@ -1,4 +1,4 @@
-"""Take an engine out of Python: as a C++ project, or as a Triton model repository."""
+"""Deploy an engine without Python: as a C++ project, or as a Triton model repository."""
 
 from trtkit.shipping.cpp_project import cpp
 from trtkit.shipping.result import Shipment

@@ -32,30 +32,30 @@ def literal(value: Any) -> str:
     return repr(value if isinstance(value, float) else int(value))
 
 
-def constant(name: str, value: Any, remark: str = "", kind: str = "") -> str:
-    """`kind` is needed for all but a plain number, truth value or string."""
+def constant(name: str, value: Any, comment: str = "", kind: str = "") -> str:
+    """`kind` is needed for all but a plain number, bool or string."""
     start = f"inline const {kind}" if kind else f"inline constexpr {_KINDS[type(value)]}"
-    text, remark = literal(value), f"  // {remark}" if remark else ""
-    if len(line := f"{start} {name} = {text};{remark}") <= _WIDTH or not text.startswith("{"):
+    text, comment = literal(value), f"  // {comment}" if comment else ""
+    if len(line := f"{start} {name} = {text};{comment}") <= _WIDTH or not text.startswith("{"):
         return line
     # A literal never holds a raw NUL, so that can stand for the spaces where a line may not break.
     items = " ".join(literal(item).replace(" ", "\0") + "," for item in value)
     lines = textwrap.wrap(items, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
-    return f"{start} {name} = {{{remark}\n" + "".join(f"    {line}\n" for line in lines).replace("\0", " ") + "};"
+    return f"{start} {name} = {{{comment}\n" + "".join(f"    {line}\n" for line in lines).replace("\0", " ") + "};"
 
 
-def strings(name: str, values: Iterable[str], remark: str = "") -> str:
-    return constant(name, list(values), remark, "std::vector<const char*>")
+def strings(name: str, values: Iterable[str], comment: str = "") -> str:
+    return constant(name, list(values), comment, "std::vector<const char*>")
 
 
 def precision_of(info: EngineInfo) -> str:
-    """As the engine was built; "" if nothing says."""
+    """The precision that the engine was built with; "" if it is unknown."""
     if info.record and info.record.precision in PRECISIONS:
         return info.record.precision
     return info.source.precision if info.source and info.source.precision != "fp32" else ""
 
 
-def building(info: EngineInfo, typed_onnx: str, plugins: list[str]) -> list[str]:
+def build_constants(info: EngineInfo, typed_onnx: str, plugins: list[str]) -> list[str]:
     """What `build_engine` needs to repeat the build."""
     options = info.record.options if info.record else {}
     mixed = info.source is not None and info.source.precision == "fp16"

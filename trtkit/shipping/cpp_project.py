@@ -19,7 +19,7 @@ from trtkit.isolation import calls
 from trtkit.releases.versions import cut
 from trtkit.shipping import cpp_constants, project_files
 from trtkit.shipping.cpp_constants import constant
-from trtkit.shipping.cpp_tasks import PROJECTS, Project, Tensors, choose
+from trtkit.shipping.cpp_tasks import PROJECTS, Project, TensorProject, choose
 from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.result import Shipment
 from trtkit.shipping.self_test import Recording
@@ -47,29 +47,47 @@ def cpp(
     This loads the engine where it can, which runs the code in it. Without a GPU it needs the engine's record.
 
     Args:
+        engine: the engine's path.
         folder: a new or empty folder.
-        task: "tensors", "classify", "detect" or "segment". By default the model's shapes and metadata tell.
-        onnx: the model that the engine was built from, if it does not lie beside it. It goes into the project, and
+        task: "tensors", "classify", "detect" or "segment". By default it is inferred from shapes and metadata.
+        onnx: the model that the engine was built from, if it is not next to it. It goes into the project, and
             ONNX Runtime records the self-test from it where the engine cannot run.
         images: for the self-test: an image, a folder, or a list, of which the first four are used. Arrays are BGR.
         feeds: the same for plain tensors: a feed as for `Runner.run`, or a list of them.
         plugins: shared libraries that the engine needs.
         settings: those of `Detector`, `Segmenter` or `Classifier`, such as `confidence`, `mean` or `names`.
+
+    Returns:
+        A `Shipment` with the files that were written and the commands that build and test them.
+
+    Raises:
+        TrtkitError: `folder-not-empty` or `output-unwritable` for the folder, `engine-file-invalid` or
+            `engine-undescribed` for the engine, `onnx-not-source` if `onnx` has other tensors, `model-unsuitable` or
+            `yolo-layout-unknown` if the model does not suit `task`, or `invalid-argument` for a bad setting.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit import examples, shipping
+        >>> model = examples.mnist_model()
+        >>> engine = trtkit.build(model, "mnist.engine", shapes={"image": (1, 1, 28, 28)})  # needs TensorRT
+        >>> shipment = shipping.cpp(engine, "project", onnx=model)
+        >>> shipment.details["task"], "CMakeLists.txt" in shipment.files
+        ('classify', True)
     """
     if task not in (None, *PROJECTS):
         raise failure("invalid-argument", f"task must be one of {', '.join(PROJECTS)}, not {task!r}")
-    target = project_files.vacant(folder)
+    target = project_files.check_target(folder)
     with contextlib.closing(EngineInfo(engine, onnx, plugins)) as info:
         project, findings = choose(info, task or (None if feeds is None else "tensors"), settings, images is not None)
-        samples, other = (feeds, images) if isinstance(project, Tensors) else (images, feeds)
+        samples, other = (feeds, images) if isinstance(project, TensorProject) else (images, feeds)
         if other is not None:
-            wanted = "`feeds` (--input), not images" if other is images else "`images`, not feeds"
-            raise failure("invalid-argument", f"a `{project.name}` project is tested on {wanted}")
+            expected = "`feeds` (--input), not images" if other is images else "`images`, not feeds"
+            raise failure("invalid-argument", f"a `{project.name}` project is tested on {expected}")
         recording = project.record(samples) if info.runner else project.unrecorded()
-        with project_files.filling(target) as scratch:
+        with project_files.staging(target) as scratch:
             _write(scratch, project, recording)
-            written = project_files.listing(scratch)
-        findings = [*info.findings, *findings, *_gaps(project), *recording.findings]
+            written = project_files.list_files(scratch)
+        findings = [*info.findings, *findings, *_caveats(project), *recording.findings]
         details = {"task": project.name, "recorded_by": info.runner.backend if info.runner else None}
     return Shipment(target, written, details, list(COMMANDS), Report(findings))
 
@@ -90,7 +108,9 @@ def _write(folder: Path, project: Project, recording: Recording) -> None:
         constant("tolerance", SELF_TEST[cpp_constants.precision_of(info) or "fp16"]),
         *recording.constants,
     ]
-    building = cpp_constants.building(info, _write_onnx(folder, info), info.copy_plugins(folder, "model/plugins"))
+    building = cpp_constants.build_constants(
+        info, _write_onnx(folder, info), info.copy_plugins(folder, "model/plugins")
+    )
     values = {
         "NAME": info.name,
         "TENSORRT": cut(info.version, 4),
@@ -102,9 +122,9 @@ def _write(folder: Path, project: Project, recording: Recording) -> None:
         **_readme(project),
     }
     for part in ("common", *project.templates):
-        for name in project_files.listing(_TEMPLATES / part):
+        for name in project_files.list_files(_TEMPLATES / part):
             if name != _USAGE:
-                files.write(folder / name, project_files.rendered(_TEMPLATES / part / name, values))
+                files.write(folder / name, project_files.render(_TEMPLATES / part / name, values))
 
 
 def _write_onnx(folder: Path, info: EngineInfo) -> str:
@@ -121,7 +141,7 @@ def _write_onnx(folder: Path, info: EngineInfo) -> str:
 
 
 def _readme(project: Project) -> dict[str, str]:
-    info, tensors = project.info, isinstance(project, Tensors)
+    info, tensors = project.info, isinstance(project, TensorProject)
     if info.runner:
         recorded = f"`self_test` compares with the results in `recorded/`, which came from {info.runner.backend}."
         arrays = " ".join(f"recorded/0-input{index}.npy" for index in range(len(info.inputs)))
@@ -140,23 +160,19 @@ def _readme(project: Project) -> dict[str, str]:
     }
 
 
-def _gaps(project: Project) -> list[Finding]:
-    """What this machine could not give the project."""
+def _caveats(project: Project) -> list[Finding]:
+    """Findings about what is missing from the project, because it was not available on this machine."""
     info, findings = project.info, []
     if info.runner is None:
         message = "nothing could run the model, so no outputs were recorded and `self_test` will fail"
-        findings.append(
-            warning(
-                "self-test-unrecorded",
-                message + (f"; it is assumed {project.assumed}" if project.assumed else ""),
-                evidence=info.obstacle,
-                help="ship where the engine runs" + ("" if info.source else ", or give its model with `--onnx`"),
-            )
-        )
+        if project.assumed:
+            message += f"; it is assumed {project.assumed}"
+        advice = "ship where the engine runs" + ("" if info.source else ", or give its model with `--onnx`")
+        findings.append(warning("self-test-unrecorded", message, evidence=info.load_error, help=advice))
     elif not isinstance(info.runner, TrtRunner):
         message = "the engine's own outputs could not be recorded, so the self-test holds ONNX Runtime's"
         advice = "for the strict test, ship where the engine runs"
-        findings.append(note("self-test-from-onnx", message, evidence=info.obstacle, help=advice))
+        findings.append(note("self-test-from-onnx", message, evidence=info.load_error, help=advice))
     if info.source is None:
         message = "the project has no ONNX model, so `build_engine` will need to be given one"
         findings.append(note("onnx-not-shipped", message, help="ship with `--onnx MODEL`"))

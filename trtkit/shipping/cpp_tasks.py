@@ -12,7 +12,6 @@ import numpy as np
 from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, TrtkitError, failure, note, warning
 from trtkit.graph.outputs.boxes import MAX_CANDIDATES
-from trtkit.graph.tensors import TensorSpec
 from trtkit.shipping import self_test as recordings
 from trtkit.shipping.cpp_constants import constant, literal, strings
 from trtkit.shipping.engine_info import EngineInfo
@@ -21,11 +20,10 @@ from trtkit.shipping.shape_runner import ShapeRunner
 from trtkit.vision.classify.classifier import Classifier
 from trtkit.vision.detect.detector import Detector
 from trtkit.vision.inputs import ImageInput
-from trtkit.vision.network import Network
 from trtkit.vision.preprocess import PADDING
 from trtkit.vision.segment.overlay import PALETTE, weight_for
 from trtkit.vision.segment.segmenter import Segmenter
-from trtkit.vision.segment.tiles import sides_of
+from trtkit.vision.segment.tiles import size_ranges
 from trtkit.vision.tasks import task_of
 
 _REAL_IMAGES = "ship again with `--images` that are like those it will see"
@@ -49,58 +47,48 @@ class Project(abc.ABC):
         known = set(inspect.signature(self.pipeline).parameters) if self.pipeline else set()
         known -= {"model", "channels", "device"}
         if unknown := sorted(settings.keys() - known):
-            message = f"`{unknown[0]}` is no setting of a `{self.name}` project"
+            message = f"`{unknown[0]}` is not a setting of a `{self.name}` project"
             raise failure("invalid-argument", message, evidence=f"its settings: {', '.join(sorted(known)) or 'none'}")
-        self.constants = self.settle()
+        self.constants = self.make_constants()
 
     @abc.abstractmethod
-    def settle(self) -> list[str]:
-        """Work out the settings, and return their C++."""
+    def make_constants(self) -> list[str]:
+        """Resolve the pipeline's settings, and return them as C++ constants."""
 
     @abc.abstractmethod
     def record(self, samples: Any) -> Recording:
-        """Run the user's samples, or made-up ones if they are None."""
+        """Run the user's samples, or synthetic ones if they are None."""
 
     def unrecorded(self) -> Recording:
         return Recording()
 
     def _image_constants(self, output: str, names: list[str]) -> list[str]:
         (image,) = self.info.inputs.values()
+        constants = [constant("input", image.name)]
+        for side, spec in (("input", image), ("output", self.info.outputs[output])):
+            if half := spec.dtype == np.float16:
+                self.defines.append(f"HALF_{side.upper()}")
+            constants.append(f"inline constexpr Type {side}_type = Type::Float{16 if half else 32};")
+        return [*constants, strings("names", names)]
+
+    def _network_constants(self, names: list[str]) -> list[str]:
+        image_input = ImageInput(self.runner, self.settings.get("mean", 0.0), self.settings.get("std", 1.0))
+        output = next(iter(self.runner.outputs))
+        means, deviations = np.array([image_input.scaling.mean, image_input.scaling.std], np.float32)
         return [
-            constant("input", image.name),
-            self._float_type("input", image),
-            self._float_type("output", self.info.outputs[output]),
-            strings("names", names),
-        ]
-
-    def _float_type(self, side: str, spec: TensorSpec) -> str:
-        half = spec.dtype == np.float16
-        self.defines += [f"HALF_{side.upper()}"] if half else []
-        return f"inline constexpr Type {side}_type = Type::Float{16 if half else 32};"
-
-    def _network(self) -> Network:
-        return Network(
-            self.runner, ImageInput(self.runner, self.settings.get("mean", 0.0), self.settings.get("std", 1.0))
-        )
-
-    def _network_constants(self, network: Network, names: list[str]) -> list[str]:
-        means, deviations = (
-            np.array(part, np.float32) for part in (network.input.scaling.mean, network.input.scaling.std)
-        )
-        return [
-            *self._image_constants(network.output.name, names),
-            constant("output", network.output.name),
-            constant("channels", network.input.channels, "1 is grey; 3 is red, green and blue"),
+            *self._image_constants(output, names),
+            constant("output", output),
+            constant("channels", image_input.channels, "1 is grey; 3 is red, green and blue"),
             constant("mean", means, "the input is (pixel / 255 - mean) / deviation", "std::vector<float>"),
             constant("deviation", deviations, kind="std::vector<float>"),
         ]
 
 
-class Tensors(Project):
+class TensorProject(Project):
     name, summary = "tensors", "Runs a TensorRT engine on named tensors."
     templates, sources = ("tensors",), ("runner.cpp",)
 
-    def settle(self) -> list[str]:
+    def make_constants(self) -> list[str]:
         return [strings("inputs", self.info.inputs), strings("outputs", self.info.outputs)]
 
     def record(self, samples: Any) -> Recording:
@@ -118,14 +106,14 @@ def _native(array: np.ndarray) -> np.ndarray:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-class Classify(Project):
+class ClassifyProject(Project):
     name, summary, pipeline = "classify", "Classifies images with a TensorRT engine.", Classifier
     templates, kernels = ("images", "network", "classify"), ("letterbox.cu",)
     sources = ("image.cpp", "network.cu", "classifier.cpp")
 
-    def settle(self) -> list[str]:
+    def make_constants(self) -> list[str]:
         self._classifier = classifier = Classifier(self.runner, **self.settings)
-        return [*self._network_constants(self._network(), classifier.names), *_size(classifier.size)]
+        return [*self._network_constants(classifier.names), *_size(classifier.size)]
 
     def record(self, samples: Any) -> Recording:
         recording = Recording()
@@ -138,25 +126,23 @@ def _size(size: tuple[int, int]) -> list[str]:
     return [constant("height", size[0]), constant("width", size[1])]
 
 
-class Segment(Project):
+class SegmentProject(Project):
     name, summary, pipeline = "segment", "Finds masks in images of any size with a TensorRT engine.", Segmenter
     templates, kernels = ("images", "network", "segment"), ("letterbox.cu", "masks.cu")
     sources = ("image.cpp", "network.cu", "segmenter.cu")
     assumed = "that the scores are logits, unless `--scores` said otherwise"
 
-    def settle(self) -> list[str]:
+    def make_constants(self) -> list[str]:
         self._segmenter = segmenter = Segmenter(self.runner, **self.settings)
-        network = self._network()
-        sides = [
-            (*side.least, *side.most) for side in sides_of(network.input, segmenter.stride, self.settings.get("tile"))
-        ]
+        ranges = size_ranges(ImageInput(self.runner), segmenter.stride, self.settings.get("tile"))
+        sides = [(*limits.min, *limits.max) for limits in ranges]
         return [
-            *self._network_constants(network, segmenter.names),
+            *self._network_constants(segmenter.names),
             constant("threshold", float(segmenter.threshold)),
             constant("gives_probabilities", segmenter.scores == "probabilities", "or else logits"),
             constant("stride", segmenter.stride, "the input's sides are multiples of this"),
             constant("overlap", segmenter.overlap, "pixels that neighbouring tiles share"),
-            constant("sides", sides, "least height and width, then greatest", "std::vector<std::array<int, 4>>"),
+            constant("sides", sides, "minimum height and width, then maximum", "std::vector<std::array<int, 4>>"),
             constant("opacity", weight_for(self.settings.get("opacity", 0.5)), "out of 256"),
             constant("palette", PALETTE.ravel().tolist(), "BGR for each class", "Bytes"),
         ]
@@ -169,21 +155,20 @@ class Segment(Project):
             recording.add({".ppm": image, "-mask.pgm": found.mask, "-overlay.ppm": found.overlay})
             shares.append(np.mean(found.mask != found.mask[0, 0]))
         if max(shares) < 0.01:
-            message = "the recorded masks are all but blank, so the self-test proves little"
+            message = "the recorded masks are almost blank, so the self-test proves little"
             recording.findings.append(warning("self-test-weak", message, help=_REAL_IMAGES))
         return recording
 
 
-class Detect(Project):
+class DetectProject(Project):
     name, summary, pipeline = "detect", "Finds YOLO boxes in images of any size with a TensorRT engine.", Detector
     templates, kernels = ("images", "detect"), ("letterbox.cu", "detect.cu")
     sources = ("image.cpp", "detector.cu")
     assumed = "that the boxes are in pixels, not in fractions of the input"
 
-    def settle(self) -> list[str]:
+    def make_constants(self) -> list[str]:
         self._detector = detector = Detector(self.runner, **self.settings)
-        layout, self._selection = detector.layout, detector.selection
-        selection = self._selection
+        layout, selection = detector.layout, detector.selection
         return [
             *self._image_constants(layout.boxes, detector.names),
             constant("batch", ImageInput(self.runner).shape(detector.size)[0]),
@@ -209,7 +194,7 @@ class Detect(Project):
         ]
 
     def record(self, samples: Any) -> Recording:
-        images, confidence = recordings.sample_images(samples), self._selection.confidence
+        images, confidence = recordings.sample_images(samples), self._detector.selection.confidence
         recording = Recording()
         if not any(len(self._detector(image)) for image in images):
             # Faint boxes still test every kernel, though a fault in another engine may hide within the tolerance.
@@ -224,7 +209,7 @@ class Detect(Project):
         return recording
 
     def unrecorded(self) -> Recording:
-        return Recording(constants=[constant("recorded_confidence", np.float32(self._selection.confidence))])
+        return Recording(constants=[constant("recorded_confidence", np.float32(self._detector.selection.confidence))])
 
 
 def _classes(classes: tuple[int, ...] | None) -> str:
@@ -233,31 +218,26 @@ def _classes(classes: tuple[int, ...] | None) -> str:
     return f"inline const std::optional<{kind}> classes = {value};  // keep only these"
 
 
-PROJECTS: dict[str, type[Project]] = {task.name: task for task in (Tensors, Classify, Detect, Segment)}
+PROJECTS = {project.name: project for project in (TensorProject, ClassifyProject, DetectProject, SegmentProject)}
 
 
 def choose(
     info: EngineInfo, name: str | None, settings: Mapping[str, Any], images: bool
 ) -> tuple[Project, list[Finding]]:
-    """The task of this name; or else the one that suits the model, which is plain tensors if no other does."""
+    """The project of this name; or else the one that suits the model, which is plain tensors if no other does."""
     if name is not None:
         return PROJECTS[name](info, settings), []
-    shapes = [spec.shape or () for spec in info.inputs.values()]
-    if len(shapes) != 1 or len(shapes[0]) != 4:
-        return Tensors(info, settings), []
+    ranks = [len(spec.shape or ()) for spec in info.inputs.values()]
     likely = task_of(info.inputs, info.outputs, info.metadata)
-    if likely not in PROJECTS:  # a task that has no C++ templates
-        return Tensors(info, settings), []
+    if ranks != [4] or likely not in PROJECTS:  # a task need not have C++ templates
+        return TensorProject(info, settings), []
     try:
         return PROJECTS[likely](info, settings), []
     except TrtkitError as problem:
-        if (
-            settings
-            or images
-            or problem.code not in ("model-unsuitable", "yolo-layout-unknown", "yolo-layout-ambiguous")
-        ):
+        unsuitable = problem.code in ("model-unsuitable", "yolo-layout-unknown", "yolo-layout-ambiguous")
+        if settings or images or not unsuitable:
             raise
         reason = problem.report[0]
     message = "the model was not recognised as a classifier, detector or segmenter, so the project takes plain tensors"
-    advice = "if it is one, pass `--task` to see what stands in the way"
-    return Tensors(info, {}), [note("task-unrecognised", message, evidence=reason.message, help=advice)]
+    advice = "if it is one, pass `--task` to see why it was rejected"
+    return TensorProject(info, {}), [note("task-unrecognised", message, evidence=reason.message, help=advice)]

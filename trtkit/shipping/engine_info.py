@@ -1,4 +1,4 @@
-"""The engine to ship: what is known of it, and what can run it on this machine."""
+"""The engine to ship: its tensors, profiles and source model, and a runner for it on this machine."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from trtkit.engine.onnx_runner import OnnxRunner
 from trtkit.engine.profiles import Profile, ShapeRange, opt_shapes, parse
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
-from trtkit.files import plugin_files
 from trtkit.findings import TrtkitError, error, failure, warning
 from trtkit.graph import source as sources
 from trtkit.graph.metadata import describe
@@ -32,7 +31,7 @@ class EngineInfo:
     Attributes:
         profiles: the shapes of every input, fixed ones too; at least one profile.
         value_ranges: for each profile, the values of the inputs that hold shapes.
-        obstacle: why the engine cannot run here, or "".
+        load_error: why the engine cannot run here, or "".
     """
 
     def __init__(self, engine: files.PathLike, onnx: sources.Model | None, plugins: Iterable[files.PathLike]) -> None:
@@ -40,23 +39,24 @@ class EngineInfo:
             raise failure("invalid-argument", f"an engine is given by its path, not as a {type(engine).__name__}")
         self.plan = plans.read(engine)
         self.record, self.findings = records.read(self.plan.path)
-        self.plugins = plugin_files(plugins)
+        self.plugins = files.plugin_files(plugins)
         self.metadata = self.plan.metadata | describe(self.record.metadata if self.record else {})
         self.version = self.record.tensorrt if self.record else self.plan.version
-        self.obstacle = ""
+        self.load_error = ""
         self._loaded: TrtRunner | None = None
         try:
             self._loaded = TrtRunner(self.plan, plugins=self.plugins)
         except TrtkitError as problem:
-            self.obstacle = problem.report[0].message
+            self.load_error = problem.report[0].message
             self._describe_record(problem)
         else:
             self.inputs, self.outputs = self._loaded.inputs, self._loaded.outputs
             self.profiles, self.value_ranges = self._loaded.profiles, self._loaded.engine.value_ranges
             self.version = self.version or self._loaded.engine.trt.version
-        self.source = (
-            records.source_beside(self.plan.path, self.record) if onnx is None else self._checked(sources.read(onnx))
-        )
+        if onnx is None:
+            self.source = records.source_beside(self.plan.path, self.record)
+        else:
+            self.source = self._checked(sources.read(onnx))
         if self.source:
             self.metadata = self.source.metadata | self.metadata
         if self.record and self.record.options.get("plugins") and not self.plugins:
@@ -68,22 +68,18 @@ class EngineInfo:
             unknown = error(
                 "engine-undescribed",
                 f"the tensors of `{self.plan.path.name}` are unknown: it has no record, and cannot load here",
-                evidence=self.obstacle,
+                evidence=self.load_error,
                 help=f"ship it where it runs, or put the `{records.path_beside(self.plan.path).name}` that "
                 "`trtkit build` wrote beside it",
             )
             raise TrtkitError([unknown, *problem.report, *self.findings]) from None
         try:
-            self.inputs, self.outputs = (
-                {spec.name: spec for spec in map(TensorSpec.from_dict, specs)}
-                for specs in (self.record.inputs, self.record.outputs)
-            )
+            self.inputs = {spec.name: spec for spec in map(TensorSpec.from_dict, self.record.inputs)}
+            self.outputs = {spec.name: spec for spec in map(TensorSpec.from_dict, self.record.outputs)}
             shapes, values = parse(self.record.profiles), parse(self.record.options.get("shape_values"))
             self.value_ranges = values or [{} for _ in range(len(shapes) or 1)]
-            self.profiles = [
-                {name: _range(spec, profile) for name, spec in self.inputs.items()}
-                for profile in shapes or [{} for _ in self.value_ranges]
-            ]
+            shapes = shapes or [{} for _ in self.value_ranges]
+            self.profiles = [{name: _range(spec, profile) for name, spec in self.inputs.items()} for profile in shapes]
         except (AttributeError, KeyError, TypeError, ValueError) as damage:
             message = f"the record beside `{self.plan.path.name}` is damaged"
             raise failure("engine-undescribed", message, evidence=repr(damage), help="build it again") from None
@@ -98,7 +94,7 @@ class EngineInfo:
                 help=advice,
             )
         if self.record and source.digest != self.record.source_sha256:
-            message = f"{source.name} is not the very model that `{self.plan.path.name}` was built from"
+            message = f"{source.name} is not the exact model that `{self.plan.path.name}` was built from"
             self.findings.append(warning("onnx-not-source", message, help=advice))
         return source
 
@@ -112,19 +108,21 @@ class EngineInfo:
 
     @functools.cached_property
     def runner(self) -> Runner | None:
-        """The engine; or else its ONNX model on the CPU, held to the engine's shapes; or else nothing."""
+        """The engine; or else its ONNX model on the CPU, limited to the engine's shapes; or else None."""
         runner: Runner | None = self._loaded
         if runner is None and self.source:
             try:
                 runner = OnnxRunner(self.source)
             except TrtkitError as problem:
-                self.obstacle += f"; {problem.report[0].message}"
+                self.load_error += f"; {problem.report[0].message}"
         if runner:
             runner.profiles, runner.metadata = self.profiles, self.metadata
         return runner
 
-    def made_up(self, shapes: Mapping[str, Sequence[int]], profile: int = 0, seed: int = 0) -> dict[str, np.ndarray]:
-        """Random feeds for `runner`. An input that holds a shape gets the profile's usual values."""
+    def random_feeds(
+        self, shapes: Mapping[str, Sequence[int]], profile: int = 0, seed: int = 0
+    ) -> dict[str, np.ndarray]:
+        """Random feeds for `runner`. An input that holds a shape gets the profile's `opt` values."""
         inputs = self.runner.inputs if self.runner else self.inputs
         return random_feeds(inputs, self.metadata, shapes, values=opt_shapes(self.value_ranges, profile), seed=seed)
 

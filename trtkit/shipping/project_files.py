@@ -1,4 +1,4 @@
-"""Filling a new folder from templates, whole or not at all."""
+"""Write a new folder from templates, atomically."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from trtkit.findings import TrtkitError, failure
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-def vacant(folder: files.PathLike) -> Path:
+def check_target(folder: files.PathLike) -> Path:
     """Refuse, before any long work, a folder that holds anything or that cannot be written."""
     path = Path(folder).expanduser().absolute()
     files.check_output(path / uuid.uuid4().hex)
@@ -25,14 +25,14 @@ def vacant(folder: files.PathLike) -> Path:
 
 def _require_empty(path: Path, own: str = "") -> None:
     try:
-        held = sorted(child.name for child in path.iterdir() if child.name != own) if path.exists() else []
+        names = sorted(child.name for child in path.iterdir() if child.name != own) if path.exists() else []
     except OSError as problem:
         raise _unwritable(path, problem) from None
-    if held:
+    if names:
         raise failure(
             "folder-not-empty",
             f"`{path}` is not empty, so nothing was written",
-            evidence=", ".join(held[:5]) + (", ..." if held[5:] else ""),
+            evidence=", ".join(names[:5]) + (", ..." if names[5:] else ""),
             help="name a new or empty folder",
         )
 
@@ -42,8 +42,8 @@ def _unwritable(path: Path, problem: OSError) -> TrtkitError:
 
 
 @contextlib.contextmanager
-def filling(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose content moves into `path` if the block ends well, and is removed if it does not."""
+def staging(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder whose content moves into `path` if the block succeeds, and is removed if it raises."""
     scratch, existed = path / f".{uuid.uuid4().hex}.part", path.exists()
     try:
         scratch.mkdir(parents=True)
@@ -60,11 +60,11 @@ def filling(path: Path) -> Iterator[Path]:
                 path.rmdir()  # only if it is still empty
 
 
-def listing(folder: Path) -> list[str]:
+def list_files(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def rendered(template: Path, values: Mapping[str, object]) -> str:
+def render(template: Path, values: Mapping[str, object]) -> str:
     """Each @KEY@ replaced, in one pass, so that a value which looks like a key stays as it is."""
     return re.sub(r"@([A-Z_]+)@", lambda match: str(values[match[1]]), template.read_text(encoding="utf-8"))
 

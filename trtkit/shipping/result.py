@@ -15,9 +15,11 @@ class Shipment(Result):
     """The result of `cpp` and `triton`. It can be used wherever a path can, and stands for its folder.
 
     Attributes:
+        folder: the project or model repository.
         files: what was written, relative to `folder`.
         details: for C++, `task` and `recorded_by`; for Triton, `name`, `max_batch_size`, `instances` and `container`.
         commands: what to run next, in `folder`.
+        report: warnings about what could not be recorded or checked on this machine.
     """
 
     folder: Path
@@ -30,10 +32,10 @@ class Shipment(Result):
         return str(self.folder)
 
     def rows(self) -> list[tuple[str, str]]:
+        """The printed table, as (label, text) pairs."""
         rows = [("wrote", f"{self.folder.name} ({len(self.files)} files; start with README.md)")]
-        rows += [
-            (key.replace("_", " "), "none" if value is None else str(value)) for key, value in self.details.items()
-        ]
+        for key, value in self.details.items():
+            rows.append((key.replace("_", " "), "none" if value is None else str(value)))
         return rows + [("" if number else "run there", line) for number, line in enumerate(self.commands)]
 
     def to_text(self) -> str:

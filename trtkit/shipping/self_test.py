@@ -15,7 +15,7 @@ from trtkit.shipping.engine_info import EngineInfo
 from trtkit.vision.draw import encode
 from trtkit.vision.sources import frames
 
-MOST_IMAGES = 4
+MAX_IMAGES = 4
 
 
 @dataclass
@@ -28,9 +28,9 @@ class Recording:
     findings: list[Finding] = field(default_factory=list)
 
     def add(self, arrays: dict[str, np.ndarray]) -> None:
-        """One sample: for each ending of a file's name, its array or BGR image."""
-        for ending, array in arrays.items():
-            self.files[f"{self.count}{ending}"] = _npy(array) if ending.endswith(".npy") else encode(array, "PPM")
+        """One sample: for each suffix of a file's name, its array or BGR image."""
+        for suffix, array in arrays.items():
+            self.files[f"{self.count}{suffix}"] = _npy(array) if suffix.endswith(".npy") else encode(array, "PPM")
         self.count += 1
 
 
@@ -41,10 +41,10 @@ def _npy(array: np.ndarray) -> bytes:
 
 
 def sample_images(images: Any) -> list[np.ndarray]:
-    """The first few of the user's images as BGR, or else a made-up one."""
+    """The first few of the user's images as BGR, or else a synthetic one."""
     if images is None:
         return [_discs()]
-    found = [np.array(frame.bgr(), order="C") for frame in itertools.islice(frames(images), MOST_IMAGES)]
+    found = [np.array(frame.bgr(), order="C") for frame in itertools.islice(frames(images), MAX_IMAGES)]
     if not found:
         raise failure("invalid-argument", "there is no image among those given")
     return found
@@ -62,17 +62,21 @@ def _discs(height: int = 301, width: int = 403) -> np.ndarray:
 
 
 def sample_feeds(info: EngineInfo, feeds: Any) -> list[dict[str, np.ndarray]]:
-    """The user's feeds; or else random ones at each profile's usual shapes, and at the least."""
+    """The user's feeds; or else random ones at each profile's `opt` shapes, and at the first one's `min`."""
     if feeds is not None:
         given = [feed if isinstance(feed, dict) else dict.fromkeys(info.inputs, feed) for feed in on_host(feeds) or ()]
         for feed in given:
             _require_fit(info, feed)
         return given
-    usual = [{name: limits.opt for name, limits in profile.items()} for profile in info.profiles]
-    samples = [info.made_up(shapes, number) for number, shapes in enumerate(usual)]
-    least = {name: limits.min for name, limits in info.profiles[0].items()}
-    if least not in usual and not info.value_ranges[0] and all(map(all, least.values())):
-        samples.append(info.made_up(least, seed=1))
+    opt_shapes = [{name: limits.opt for name, limits in profile.items()} for profile in info.profiles]
+    samples = [info.random_feeds(shapes, number) for number, shapes in enumerate(opt_shapes)]
+    min_shapes = {name: limits.min for name, limits in info.profiles[0].items()}
+    if (
+        min_shapes not in opt_shapes
+        and not info.value_ranges[0]
+        and not any(0 in shape for shape in min_shapes.values())
+    ):
+        samples.append(info.random_feeds(min_shapes, seed=1))
     return samples
 
 

@@ -1,4 +1,4 @@
-"""Settling a pipeline's settings from shapes alone, where neither the engine nor its ONNX model can run."""
+"""A stub runner that lets a pipeline resolve its settings from shapes alone, where the model cannot run."""
 
 from __future__ import annotations
 

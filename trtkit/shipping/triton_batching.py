@@ -1,4 +1,4 @@
-"""Whether Triton may join requests into batches for an engine, and up to what size.
+"""Dynamic batching: whether Triton may batch requests for an engine, and its `max_batch_size`.
 
 Triton stacks requests along the first axis of every input, and splits every output along its first axis. Its batcher
 can form any size from 1 to `max_batch_size`, whatever the other axes are, so some profile must hold each such size.
@@ -14,9 +14,7 @@ from trtkit.engine.profiles import Profile
 from trtkit.findings import Finding, TrtkitError, note, warning
 from trtkit.shipping.engine_info import EngineInfo
 
-_DYNAMIC = (
-    "build with a batch that ranges from 1; `trtkit fix MODEL.onnx -o NEW.onnx --batch dynamic` frees a fixed one"
-)
+_DYNAMIC = "build with a batch that ranges from 1; for a fixed one: `trtkit fix MODEL.onnx -o NEW.onnx --batch dynamic`"
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,13 @@ class Batching:
     findings: list[Finding] = field(default_factory=list)
 
 
-def decide(info: EngineInfo, wanted: bool) -> Batching:
+def decide(info: EngineInfo, enabled: bool) -> Batching:
     every = list(range(len(info.profiles)))
-    if not wanted:
+    if not enabled:
         return Batching(0, every)
-    reason = _obstacle_in_shapes(info)
-    most = 0 if reason else _largest_batch(info.profiles)
-    if not reason and most < 2:
+    reason = _check_shapes(info)
+    max_batch = 0 if reason else _largest_batch(info.profiles)
+    if not reason and max_batch < 2:
         reason = "its profiles do not hold both a batch of 1 and a batch of 2 at each size that they take"
     if reason:
         message = "Triton will run each request by itself, because the engine cannot take a batch of them"
@@ -42,30 +40,28 @@ def decide(info: EngineInfo, wanted: bool) -> Batching:
 
     findings = []
     try:
-        if reason := _obstacle_in_runs(info):
+        if reason := _check_independence(info):
             message = "Triton will run each request by itself, because the first axis is not a batch"
             return Batching(0, every, [note("triton-no-batching", message, evidence=reason)])
-        unchecked = "" if info.runner else info.obstacle
+        unchecked = "" if info.runner else info.load_error
     except TrtkitError as problem:
         unchecked = problem.report[0].message
     if unchecked:
         message = "the model could not be run, so it is only assumed that the first axis of every tensor is the batch"
         advice = "check it by giving the model with `--onnx`; if it is not so, pass `--no-batching`"
         findings.append(warning("triton-batching-unchecked", message, evidence=unchecked, help=advice))
-    spans = [_span(profile) for profile in info.profiles]
-    if (built := max(span.stop - 1 for span in spans)) > most:
-        findings.append(
-            warning(
-                "triton-batch-limited",
-                f"Triton will take batches of up to {most}, though the engine takes {built}",
-                evidence=f"at some size that the engine takes, no profile holds a batch of {most + 1}",
-                help="build with profiles that leave no gap, or pass `--no-batching` to let clients choose the batch",
-            )
-        )
-    return Batching(most, [number for number, span in enumerate(spans) if span and span.start <= most], findings)
+    spans = [_batch_range(profile) for profile in info.profiles]
+    if (built := max(span.stop - 1 for span in spans)) > max_batch:
+        message = f"Triton will take batches of up to {max_batch}, though the engine takes {built}"
+        evidence = f"at some size that the engine takes, no profile holds a batch of {max_batch + 1}"
+        advice = "build with profiles that leave no gap, or pass `--no-batching` to let clients choose the batch"
+        findings.append(warning("triton-batch-limited", message, evidence=evidence, help=advice))
+    return Batching(
+        max_batch, [number for number, span in enumerate(spans) if span and span.start <= max_batch], findings
+    )
 
 
-def _obstacle_in_shapes(info: EngineInfo) -> str:
+def _check_shapes(info: EngineInfo) -> str:
     if not info.inputs:
         return "it has no inputs"
     if holders := list(info.value_ranges[0]):
@@ -76,18 +72,15 @@ def _obstacle_in_shapes(info: EngineInfo) -> str:
     return ""
 
 
-def _span(profile: Profile) -> range:
+def _batch_range(profile: Profile) -> range:
     """The batch sizes that all of a profile's inputs take."""
     return range(max(max(r.min[0] for r in profile.values()), 1), min(r.max[0] for r in profile.values()) + 1)
 
 
 def _covers(outer: Profile, inner: Profile) -> bool:
-    """The batch aside."""
-    return all(
-        outer[name].holds((outer[name].min[0], *shape[1:]))
-        for name in inner
-        for shape in (inner[name].min, inner[name].max)
-    )
+    """Whether `outer` holds all of `inner`'s shapes, ignoring the batch axis."""
+    extremes = [(outer[name], shape) for name, limits in inner.items() for shape in (limits.min, limits.max)]
+    return all(limits.holds((limits.min[0], *shape[1:])) for limits, shape in extremes)
 
 
 def _largest_batch(profiles: list[Profile]) -> int:
@@ -95,23 +88,24 @@ def _largest_batch(profiles: list[Profile]) -> int:
     reaches = []
     for profile in profiles:
         reach = 0
-        for span in sorted((_span(other) for other in profiles if _covers(other, profile)), key=lambda s: s.start):
+        for span in sorted(
+            (_batch_range(other) for other in profiles if _covers(other, profile)), key=lambda s: s.start
+        ):
             if span and span.start <= reach + 1:
                 reach = max(reach, span.stop - 1)
         reaches.append(reach)
     return min(reaches)
 
 
-def _obstacle_in_runs(info: EngineInfo) -> str:
-    """Run one request alone, and beside two different others. Its rows must stay its own."""
+def _check_independence(info: EngineInfo) -> str:
+    """Run one request alone, and beside two different others. Its outputs must not depend on them."""
     if info.runner is None:
         return ""
     shapes = {name: (1, *limits.opt[1:]) for name, limits in info.profiles[0].items()}
-    request, *others = (info.made_up(shapes, seed=seed) for seed in range(3))
+    request, *others = (info.random_feeds(shapes, seed=seed) for seed in range(3))
     alone = info.runner.run(request)
-    first, second = (
-        info.runner.run({name: np.concatenate([request[name], other[name]]) for name in request}) for other in others
-    )
+    batches = [{name: np.concatenate([request[name], other[name]]) for name in request} for other in others]
+    first, second = map(info.runner.run, batches)
     for name, single in alone.items():
         found = [single.shape, first[name].shape, second[name].shape]
         if found != [(count, *single.shape[1:]) for count in (1, 2, 2)]:

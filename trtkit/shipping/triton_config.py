@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from trtkit.findings import failure
+from trtkit.findings import TrtkitError, failure
 from trtkit.graph.tensors import Shape, TensorSpec
 from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.project_files import quoted
@@ -28,10 +28,14 @@ def config(info: EngineInfo, name: str, batching: Batching, instances: int, labe
     blocks = [f'name: {quoted(name)}\nplatform: "tensorrt_plan"\nmax_batch_size: {batching.max_batch_size}']
     for spec in info.inputs.values():
         lines = _tensor(spec, _input_shape(info, spec, batching), batched)
-        blocks.append(_block("input", lines + ["is_shape_tensor: true"] * (spec.name in info.value_ranges[0])))
+        if spec.name in info.value_ranges[0]:
+            lines.append("is_shape_tensor: true")
+        blocks.append(_block("input", lines))
     for index, spec in enumerate(info.outputs.values()):
         lines = _tensor(spec, spec.shape or (), batched)
-        blocks.append(_block("output", lines + [f'label_filename: "{LABELS}"'] * (labelled and not index)))
+        if labelled and index == 0:
+            lines.append(f'label_filename: "{LABELS}"')
+        blocks.append(_block("output", lines))
     if batched:
         blocks.append(_block("dynamic_batching", [f"max_queue_delay_microseconds: {QUEUE_DELAY_MICROSECONDS}"]))
     group = [f"count: {instances}  # on each GPU", "kind: KIND_GPU"]
@@ -47,19 +51,20 @@ def _input_shape(info: EngineInfo, spec: TensorSpec, batching: Batching) -> Shap
 
 
 def _tensor(spec: TensorSpec, shape: Shape, batched: bool) -> list[str]:
-    problem = ""
     if spec.dtype.name not in TYPES:
-        problem, advice = f"has the type {spec.dtype.name}", "cast it inside the model"
-    elif not shape or 0 in shape:
-        problem, advice = "is a scalar" if not shape else "is empty", "give it an axis of size 1 inside the model"
-    if problem:
-        message = f"`{spec.name}` {problem}, which Triton cannot serve"
-        raise failure("triton-unsupported", message, evidence=str(spec), help=f"{advice}, and build again")
+        raise _unsupported(spec, f"has the type {spec.dtype.name}", "cast it inside the model")
+    if not shape or 0 in shape:
+        raise _unsupported(spec, "is empty" if shape else "is a scalar", "give it an axis of size 1 inside the model")
     dims = shape[1:] if batched else shape
     lines = [f"name: {quoted(spec.name)}", f"data_type: TYPE_{TYPES[spec.dtype.name]}"]
     if not dims:  # the batch is its only axis, and `dims` may not be empty
         return [*lines, "dims: [ 1 ]", "reshape: { shape: [ ] }"]
     return [*lines, f"dims: [ {', '.join(map(str, dims))} ]"]
+
+
+def _unsupported(spec: TensorSpec, problem: str, advice: str) -> TrtkitError:
+    message = f"`{spec.name}` {problem}, which Triton cannot serve"
+    return failure("triton-unsupported", message, evidence=str(spec), help=f"{advice}, and build again")
 
 
 def _block(field: str, lines: list[str]) -> str:

@@ -18,10 +18,8 @@ def container_for(info: EngineInfo) -> tuple[str | None, list[Finding]]:
     nearest = next((release for release, held in RELEASES.items() if parts(held)[:3] >= own[:3]), newest)
     fixed = not info.value_ranges[0] and not any(spec.dynamic for spec in info.inputs.values())
     if info.plan.flavour == "rtx":
-        message, nearest = (
-            f"Triton's containers hold mainline TensorRT, which cannot load {info.built_by} engines",
-            newest,
-        )
+        message = f"Triton's containers hold mainline TensorRT, which cannot load {info.built_by} engines"
+        nearest = newest
     elif info.record and not info.record.platform.startswith("Linux"):
         message = f"the engine was built on {info.record.platform}, and Triton's containers are Linux"
     elif release is None:

@@ -32,21 +32,39 @@ def triton(
     This loads the engine where it can, which runs the code in it. Without a GPU it needs the engine's record.
 
     Args:
+        engine: the engine's path.
         folder: a new or empty folder, which becomes the repository.
         name: what clients call the model. By default the engine's name.
         instances: copies of the model on each GPU. A second one overlaps copies with computing.
-        batching: let Triton join requests into batches, where the engine allows that.
-        onnx: the model that the engine was built from, if it does not lie beside it. Where the engine cannot run,
+        batching: turn on Triton's dynamic batching, where the engine allows that.
+        onnx: the model that the engine was built from, if it is not next to it. Where the engine cannot run,
             this is run instead to check that the first axis is a batch.
         plugins: shared libraries that the engine needs.
+
+    Returns:
+        A `Shipment` with the files that were written, the container's name and the command that serves the model.
+
+    Raises:
+        TrtkitError: `folder-not-empty` or `output-unwritable` for the folder, `engine-file-invalid` or
+            `engine-undescribed` for the engine, `onnx-not-source` if `onnx` has other tensors, `triton-unsupported`
+            for a tensor that Triton cannot serve, or `invalid-argument` for a bad `name` or `instances`.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit import examples, shipping
+        >>> model, shapes = examples.mnist_model(), {"image": [(batch, 1, 28, 28) for batch in (1, 4, 8)]}
+        >>> engine = trtkit.build(model, "mnist.engine", shapes=shapes)  # needs TensorRT
+        >>> shipment = shipping.triton(engine, "repository", onnx=model)
+        >>> shipment.details["max_batch_size"], "mnist/config.pbtxt" in shipment.files
+        (8, True)
     """
     if type(instances) is not int or not 0 < instances < 1024:
         raise failure("invalid-argument", f"instances must be a whole number from 1 to 1023, not {instances!r}")
     if name is not None and (not isinstance(name, str) or name != project_files.plain_name(name)):
         message = f"a model's name is up to 64 letters and digits, with `_` or `-` between them, not {name!r}"
         raise failure("invalid-argument", message)
-    target = project_files.vacant(folder)
-    with contextlib.closing(EngineInfo(engine, onnx, plugins)) as info, project_files.filling(target) as scratch:
+    target = project_files.check_target(folder)
+    with contextlib.closing(EngineInfo(engine, onnx, plugins)) as info, project_files.staging(target) as scratch:
         name = name or info.name
         batches = triton_batching.decide(info, batching)
         container, findings = triton_container.container_for(info)
@@ -64,9 +82,9 @@ def triton(
             "CONTAINER": _container_text(info, findings),
             "BATCHING": _batching_text(batches.max_batch_size),
         }
-        files.write(scratch / "README.md", project_files.rendered(_TEMPLATES / "README.md", values))
-        files.write(scratch / "client.py", project_files.rendered(_TEMPLATES / "client.py.in", values))
-        written = project_files.listing(scratch)
+        files.write(scratch / "README.md", project_files.render(_TEMPLATES / "README.md", values))
+        files.write(scratch / "client.py", project_files.render(_TEMPLATES / "client.py.in", values))
+        written = project_files.list_files(scratch)
     details = {"name": name, "max_batch_size": batches.max_batch_size, "instances": instances, "container": container}
     commands = [serve, "python client.py"] if container else []
     return Shipment(target, written, details, commands, Report([*findings, *info.findings, *batches.findings]))
@@ -108,7 +126,7 @@ def _container_text(info: EngineInfo, problems: list[Finding]) -> str:
     return f"That container holds {info.built_by}, which built the engine. The GPU must be of the same kind too."
 
 
-def _batching_text(most: int) -> str:
-    if most:
-        return f"Triton joins requests into batches of up to {most}. The first axis of each request is its own batch."
+def _batching_text(limit: int) -> str:
+    if limit:
+        return f"Triton joins requests into batches of up to {limit}. The first axis of each request is its own batch."
     return "Triton runs each request by itself, in the shapes that `config.pbtxt` gives."

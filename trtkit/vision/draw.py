@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -13,9 +13,6 @@ from trtkit.findings.markup import escape
 from trtkit.render.images import data_uri
 from trtkit.vision.images import as_frame
 
-if TYPE_CHECKING:
-    from trtkit.vision.detect.result import Detections
-
 
 def class_colour(number: int) -> tuple[int, int, int]:
     """A light RGB colour that black text shows on, far from those of neighbouring classes."""
@@ -23,11 +20,12 @@ def class_colour(number: int) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def draw_boxes(image: Any, found: Detections) -> np.ndarray:
+def draw_boxes(image: Any, rows: list[dict[str, Any]]) -> np.ndarray:
+    """`rows` are as `Detections.to_list` gives them."""
     picture = to_pil(as_frame(image).bgr())
     pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 350), 1)
     font = ImageFont.load_default(max(7 * line, 11))
-    for row in reversed(found.to_list()):  # the best is drawn last, on top
+    for row in reversed(rows):  # the best is drawn last, on top
         colour, text = class_colour(row["class_id"]), f"{' '.join(row['label'].split())} {row['score']:.2f}"
         (left, right), (top, bottom) = sorted(row["box"][::2]), sorted(row["box"][1::2])
         pen.rectangle((left, top, right, bottom), outline=colour, width=line)

@@ -47,8 +47,8 @@ class DevicePixels(NamedTuple):
     blue: int
     strides: tuple[int, int, int]
 
-    def placed(self, placement: Placement) -> bytes:
-        """The kernels' `Picture`."""
+    def pack(self, placement: Placement) -> bytes:
+        """The kernels' `Picture` struct, packed."""
         steps = (placement.width / placement.new_width, placement.height / placement.new_height)
         geometry = (
             placement.width,
@@ -62,12 +62,12 @@ class DevicePixels(NamedTuple):
 
 
 def upload(stream: Stream, buffer: Buffer, frame: Frame, *, copy: bool) -> DevicePixels:
-    """Get a frame's pixels to the GPU. Unless `copy` is set, a device frame is read where it is."""
+    """Upload a frame's pixels. Unless `copy` is set, a frame already on the GPU is read in place."""
     array = frame.array
     if isinstance(array, DeviceView):
         first = array.address(stream, buffer, copy=copy)
     else:
-        # Strides cost the kernel nothing, so a view goes up with its gaps unless they outweigh it.
+        # Strides cost the kernel nothing, so a view is uploaded with its gaps unless they are most of it.
         start, size = span(array.shape, array.strides, array.itemsize)
         if size > 4 * array.nbytes:
             return upload(stream, buffer, Frame(array.copy(), frame.rgb), copy=copy)
@@ -96,12 +96,12 @@ class Letterbox:
         )
 
     def load(self, slot: int, frame: Frame, *, copy: bool) -> tuple[bytes, Placement]:
-        """Get a frame to the GPU, as `upload` does, and say where it will lie."""
+        """Upload a frame, as `upload` does, and return its packed `Picture` and its placement."""
         placement = place(frame.size, self._size)
-        return upload(self._stream, self._buffers[slot], frame, copy=copy).placed(placement), placement
+        return upload(self._stream, self._buffers[slot], frame, copy=copy).pack(placement), placement
 
-    def describe(self, pictures: Sequence[bytes]) -> None:
-        """Tell the kernel about the frames that `load` brought. The rest of the batch becomes plain padding."""
+    def configure(self, pictures: Sequence[bytes]) -> None:
+        """Give the kernel the pictures that `load` returned. The rest of the batch becomes plain padding."""
         self._pictures.set(b"".join(pictures).ljust(self._batch * _PICTURE.size, b"\0"))
 
 
@@ -114,7 +114,7 @@ class _Scaling(ctypes.Structure):
 
 
 class _Picture(ctypes.Structure):
-    _fields_ = (("words", ctypes.c_uint64 * 9),)  # packed by `DevicePixels.placed`
+    _fields_ = (("words", ctypes.c_uint64 * 9),)  # packed by `DevicePixels.pack`
 
 
 class Window:
@@ -126,7 +126,7 @@ class Window:
         self._kernel = Kernel(stream.context, KERNELS / "letterbox.cu", "window", defines)
 
     def enqueue(self, target: int, size: tuple[int, int], pixels: DevicePixels, placement: Placement) -> None:
-        picture = _Picture.from_buffer_copy(pixels.placed(placement))
+        picture = _Picture.from_buffer_copy(pixels.pack(placement))
         arguments: list[Any] = [ctypes.c_uint64(target), picture, *map(ctypes.c_int, size[::-1]), self._scaling]
         self._kernel.launch(self._stream, grid(*size), BLOCK, arguments)
 

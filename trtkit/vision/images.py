@@ -1,4 +1,4 @@
-"""Images as users have them (files, PIL images, host and device arrays), seen as 8-bit BGR without copying."""
+"""Image loading: files, PIL images, and host or device arrays, viewed as 8-bit BGR without copying."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LITTLE_ENDIAN = "<" + ("=" if sys.byteorder == "little" else "")
 
 @dataclass(slots=True)
 class Frame:
-    """An image, and where its 8-bit samples lie.
+    """An image, and the memory layout of its 8-bit samples.
 
     The blue sample of pixel (y, x) is `offset + y * strides[0] + x * strides[1]` bytes from the array's first item;
     green and red follow at steps of `strides[2]`. That covers grey, RGB, alpha, 16-bit and cropped images alike.

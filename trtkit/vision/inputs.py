@@ -12,9 +12,9 @@ from trtkit.findings import failure
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape
 from trtkit.vision.images import Frame
-from trtkit.vision.preprocess import Placement, Scaling, to_tensor
+from trtkit.vision.preprocess import Placement, Scaling, as_size, to_tensor
 
-_HOST_BATCH = 8
+_MAX_HOST_BATCH = 8
 
 
 class ImageInput:
@@ -36,8 +36,8 @@ class ImageInput:
         spec = next(iter(model.inputs.values())) if len(model.inputs) == 1 else None
         shape = spec.shape if spec and spec.shape and spec.dtype.name in ("float32", "float16") else ()
         if spec is None or len(shape) != 4 or shape[1] not in (*channels, -1):
-            wanted = f"(batch, {' or '.join(map(str, channels))}, height, width)"
-            message = f"{model.name} does not take one float tensor of shape {wanted}"
+            expected = f"(batch, {' or '.join(map(str, channels))}, height, width)"
+            message = f"{model.name} does not take one float tensor of shape {expected}"
             raise failure(code, message, evidence=", ".join(map(str, model.inputs.values())))
         self.model_name, self.name, self.dtype, self.declared = model.name, spec.name, spec.dtype, shape
         self.metadata = model.metadata if metadata is None else metadata
@@ -46,15 +46,12 @@ class ImageInput:
         self.channels = given if given in channels else 3
         self.scaling = Scaling.of(mean, std, self.channels)
 
-    def size(self, asked: int | Sequence[int] | None, default: int) -> tuple[int, int]:
-        """Height and width: as asked, or else as the model is fixed, the engine tuned or the export recorded."""
-        if asked is None:
+    def size(self, requested: int | Sequence[int] | None, default: int) -> tuple[int, int]:
+        """Height and width: as requested, or else from the static shape, the `opt` profile or the export metadata."""
+        if requested is None:
             guess = self.ranges[0].opt[2:] if self.ranges else self.metadata.get("imgsz", (default, default))
-            asked = [usual if own == -1 else own for own, usual in zip(self.declared[2:], guess, strict=True)]
-        sides = list(asked) if isinstance(asked, Sequence) else [asked, asked]
-        if len(sides) != 2 or not all(isinstance(side, int) and side > 0 for side in sides):
-            raise failure("invalid-argument", f"size must be a side or (height, width), in pixels, not {asked!r}")
-        return sides[0], sides[1]
+            requested = [side if fixed == -1 else fixed for fixed, side in zip(self.declared[2:], guess, strict=True)]
+        return as_size(requested)
 
     def batch_sizes(self, size: tuple[int, int]) -> list[int]:
         """The batch sizes to run at, smallest first. They are few, because each needs its own context and graph."""
@@ -74,8 +71,7 @@ class ImageInput:
         return planes[None] if batch == 1 else planes[None].repeat(batch, axis=0)
 
     def _batch_limits(self, size: tuple[int, int]) -> list[tuple[int, int]]:
-        fitting = [limits for limits in self.ranges if limits.holds((limits.max[0], self.channels, *size))]
+        if fitting := [limits for limits in self.ranges if limits.holds((limits.max[0], self.channels, *size))]:
+            return [(limits.min[0], limits.max[0]) for limits in fitting]
         fixed = self.declared[0]
-        return [(limits.min[0], limits.max[0]) for limits in fitting] or [
-            (1, _HOST_BATCH) if fixed == -1 else (fixed, fixed)
-        ]
+        return [(1, _MAX_HOST_BATCH) if fixed == -1 else (fixed, fixed)]

@@ -1,4 +1,4 @@
-"""A model that takes one image or tile at a time and gives scores, on the host and on the GPU."""
+"""Preprocess one image or tile and run the model on it, on the host or on the GPU."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
 
 
-class Network:
+class ImageNetwork:
     """Any runner, with preprocessing in NumPy. The scores are its first output."""
 
     def __init__(self, runner: Runner, image_input: ImageInput) -> None:
@@ -42,12 +42,12 @@ class Network:
             return 0
         return self.runner.engine.profile_for({self.input.name: self.input.shape(size)}, {})
 
-    def for_one_thread(self, profile: int) -> Network:
+    def for_thread(self, profile: int) -> ImageNetwork:
         """For an engine, a network with its own execution context and preprocessing on the GPU."""
-        return GpuNetwork(self.runner, self.input, profile) if isinstance(self.runner, TrtRunner) else self
+        return GpuImageNetwork(self.runner, self.input, profile) if isinstance(self.runner, TrtRunner) else self
 
 
-class GpuNetwork(Network):
+class GpuImageNetwork(ImageNetwork):
     """One execution context, with the `window` kernel before it."""
 
     def __init__(self, runner: TrtRunner, image_input: ImageInput, profile: int) -> None:

@@ -12,6 +12,7 @@ from trtkit.engine.load import opened
 from trtkit.engine.pool import ObjectPool
 from trtkit.engine.runner import Runner
 from trtkit.findings import failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.metadata import describe
 from trtkit.graph.source import Model
 
@@ -44,7 +45,9 @@ class Pipeline(abc.ABC):
 
     def _check_names(self, classes: int, advice: str = "pass the right `names`") -> None:
         if self.names and len(self.names) != classes:
-            message = f"there are {len(self.names)} class names, but the model scores {classes} classes"
+            message = (
+                f"got {plural(len(self.names), 'class name')}, but the model has {plural(classes, 'class', 'classes')}"
+            )
             raise failure("invalid-argument", message, where=self.runner.name, help=advice)
 
     @abc.abstractmethod
@@ -53,7 +56,14 @@ class Pipeline(abc.ABC):
 
     @abc.abstractmethod
     def timings(self, image: Any) -> Generator[float, None, None]:
-        """Run again and again, yielding the milliseconds from decoded image to result. See `trtkit.benchmark`."""
+        """Time the pipeline on one image, run after run, for `trtkit.benchmark`.
+
+        Args:
+            image: a path, a PIL image, or an array on the host or the GPU.
+
+        Yields:
+            The milliseconds from decoded image to result, without end.
+        """
 
     def close(self) -> None:
         """Free the model's memory. Results already returned stay valid."""

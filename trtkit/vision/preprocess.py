@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Sequence
+import operator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,31 @@ PADDING = 114  # the grey around a letterboxed image
 _GREY_WEIGHTS = (29, 150, 77)  # of blue, green and red, out of 256
 
 
+def as_size(size: Any, name: str = "size") -> tuple[int, int]:
+    """Parse an argument that is one side length, or (height, width)."""
+    try:
+        height, width = map(operator.index, np.broadcast_to(size, 2))
+    except (TypeError, ValueError):
+        height = width = 0
+    if min(height, width) < 1:
+        raise failure("invalid-argument", f"{name} must be a side or (height, width) in pixels, not {size!r}")
+    return height, width
+
+
+def per_channel(name: str, value: Any, channels: int, *, positive: bool = False) -> np.ndarray:
+    """Parse an argument that is one finite number, or one for each channel."""
+    try:
+        numbers = np.broadcast_to(np.asarray(value, np.float64).ravel(), channels)
+    except (TypeError, ValueError):
+        numbers = np.array([np.nan])
+    if not np.isfinite(numbers).all():
+        expected = "a number or three" if channels == 3 else "a number"
+        raise failure("invalid-argument", f"{name} must be {expected}, not {value!r}")
+    if positive and numbers.min() <= 0:
+        raise failure("invalid-argument", f"{name} must be above 0")
+    return numbers
+
+
 @dataclass(frozen=True)
 class Scaling:
     """Each channel becomes `(pixel / 255 - mean) / std`. One channel is grey; three are red, green and blue."""
@@ -24,15 +49,9 @@ class Scaling:
     std: tuple[float, ...]
 
     @classmethod
-    def of(cls, mean: float | Sequence[float], std: float | Sequence[float], channels: int) -> Scaling:
-        try:
-            means, stds = (tuple(np.broadcast_to(np.asarray(part, float), channels).tolist()) for part in (mean, std))
-        except (TypeError, ValueError):
-            message = f"mean and std must each be one number, or one for each of the model's {channels} channels"
-            raise failure("invalid-argument", message) from None
-        if not all(map(math.isfinite, means + stds)) or min(stds) <= 0:
-            raise failure("invalid-argument", "mean and std must be finite, and std above 0")
-        return cls(means, stds)
+    def of(cls, mean: Any, std: Any, channels: int) -> Scaling:
+        means, stds = per_channel("mean", mean, channels), per_channel("std", std, channels, positive=True)
+        return cls(tuple(means.tolist()), tuple(stds.tolist()))
 
 
 @dataclass(frozen=True)
@@ -73,7 +92,7 @@ def stretch(image_size: tuple[int, int], size: tuple[int, int]) -> Placement:
 def to_tensor(
     frame: Frame, placement: Placement, size: tuple[int, int], scaling: Scaling, padding: int | None = None
 ) -> np.ndarray:
-    """The (channels, height, width) input with the image at `placement`. `padding` or its edge fills the rest."""
+    """The (channels, height, width) input with the image at `placement`. Without `padding`, its edge is repeated."""
     resized = resize(frame.bgr(), placement.new_height, placement.new_width)
     rows, columns = np.arange(size[0]) - placement.top, np.arange(size[1]) - placement.left
     pixels = resized.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
@@ -82,7 +101,7 @@ def to_tensor(
         pixels[:, (columns < 0) | (columns >= placement.new_width)] = padding
     grey = len(scaling.mean) == 1
     planes = ((pixels @ np.array(_GREY_WEIGHTS) + 128) >> 8)[None] if grey else pixels.transpose(2, 0, 1)[::-1]
-    mean, std = (np.array(part, np.float32)[:, None, None] for part in (scaling.mean, scaling.std))
+    mean, std = np.array([scaling.mean, scaling.std], np.float32)[:, :, None, None]
     return (planes.astype(np.float32, order="C") / np.float32(255) - mean) / std
 
 
@@ -93,12 +112,12 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     left, right, left_weight, right_weight = _taps(pixels.shape[1], width)
     upper, lower, upper_weight, lower_weight = _taps(pixels.shape[0], height)
 
-    def share(rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    def weighted_rows(rows: np.ndarray, weight: np.ndarray) -> np.ndarray:
         lines = pixels[rows]
         blend = lines.take(left, axis=1) * left_weight[:, None] + lines.take(right, axis=1) * right_weight[:, None]
         return ((blend >> 4) * weight[:, None, None]) >> 16
 
-    return ((share(upper, upper_weight) + share(lower, lower_weight) + 2) >> 2).astype(np.uint8)
+    return ((weighted_rows(upper, upper_weight) + weighted_rows(lower, lower_weight) + 2) >> 2).astype(np.uint8)
 
 
 def _taps(old: int, new: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

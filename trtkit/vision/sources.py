@@ -46,7 +46,7 @@ def image_files(folder: Path) -> list[Path]:
 def frames(source: Any, channels: str = "bgr", on_error: OnError = None) -> Iterator[Frame]:
     """Every frame of `source`, in order: an image, a folder, a video file, or an iterable of any of these.
 
-    Only files are read ahead. An array is handed on before the next item is asked for, since its maker may reuse it.
+    Only files are read ahead. An array is yielded before the next item is requested, since the caller may reuse it.
     """
     single = isinstance(source, str | os.PathLike | Image.Image) or 0 < len(getattr(source, "shape", ())) < 4
     items = [source] if single or not isinstance(source, Iterable) else source
@@ -106,16 +106,16 @@ def _video(path: Path, pool: ThreadPoolExecutor) -> Iterator[Frame]:
             "package-missing", "reading video needs OpenCV", help="pip install opencv-python-headless"
         ) from None
     video = cv2.VideoCapture(str(path.absolute()))
-    coming = pool.submit(video.read)
+    pending = pool.submit(video.read)
     try:
         for index in itertools.count():
-            got, pixels = coming.result()
-            if not got:
+            ok, pixels = pending.result()
+            if not ok:
                 break
-            coming = pool.submit(video.read)
+            pending = pool.submit(video.read)
             yield Frame(pixels, source=str(path), index=index)
     finally:
-        coming.exception()  # the read must end before the capture is released
+        pending.exception()  # the read must end before the capture is released
         video.release()
     if index == 0:
         raise failure("image-invalid", f"`{path.name}` holds no frame that OpenCV can decode", where=str(path))

@@ -1,4 +1,4 @@
-"""What a vision task has to provide. `compare`, `fix`, `profile`, `deploy` and `ship` know tasks only through this."""
+"""The interface of a vision task. `compare`, `fix`, `profile`, `deploy` and `ship` use tasks only through it."""
 
 from __future__ import annotations
 
@@ -29,9 +29,9 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
-        """For each run that an image of this size takes by default, where it lies in the input, and the input's size.
+        """The image's placement and the input's size, for each run that an image of this size takes by default.
 
-        `max_side` limits the size of a tile, where the model leaves it open.
+        `max_side` limits the size of a tile, if the model's height and width are dynamic.
         """
 
     def run_sizes(self, pipeline: Any, image: Size) -> list[Size]:
@@ -43,7 +43,7 @@ class Task(abc.ABC):
         return []
 
     def score(self, pipeline: Any, images: Any, labels: Sequence[np.ndarray]) -> str:
-        """The accuracy on labelled images, in words; empty if this task has no measure of it."""
+        """The accuracy on labelled images, as text; empty if this task has no accuracy metric."""
         return ""
 
     def draw(self, result: Any, frame: Frame) -> np.ndarray | None:

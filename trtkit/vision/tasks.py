@@ -1,4 +1,4 @@
-"""The registered tasks, which of them a model is for, and the input that it would make from images."""
+"""The task registry: recognise a model's task, and preprocess images into feeds for it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from trtkit.vision.sources import frames
 from trtkit.vision.task import Task
 
 TASKS: dict[str, Task] = {name: importlib.import_module(f"trtkit.vision.{name}.task").TASK for name in TASK_NAMES}
-_DEFAULT = "detect"  # most exports of YOLO carry no sign of it, and `Detector` says best why a model is unsuitable
+_DEFAULT = "detect"  # most YOLO exports have no task metadata, and `Detector` best explains why a model is unsuitable
 
 
 def task_of(inputs: Mapping[str, TensorSpec], outputs: Mapping[str, TensorSpec], metadata: Mapping[str, Any]) -> str:

@@ -1,1 +1,1 @@
-"""The parts of `check_preprocessing`: reading a tensor, finding the image in it, and explaining its values."""
+"""`check_preprocessing` and `check_boxes`: diagnose mistakes in a user's own pre- and post-processing."""

@@ -18,8 +18,8 @@ class Box(NamedTuple):
     def size(self) -> tuple[float, float]:
         return self.bottom - self.top, self.right - self.left
 
-    def part(self, shares: Box) -> Box:
-        return Box(*(np.array(self[:2] * 2) + np.array(shares) * (self.size * 2)))
+    def part(self, fractions: Box) -> Box:
+        return Box(*(np.array(self[:2] * 2) + np.array(fractions) * (self.size * 2)))
 
 
 WHOLE = Box(0, 0, 1, 1)
@@ -58,33 +58,33 @@ class Areas:
         return sums
 
 
-class Original:
+class SourceImage:
     """The image that the tensor was made from. `side` is about the tensor's."""
 
     def __init__(self, bgr: np.ndarray, side: int) -> None:
         self.size, self._bgr = (bgr.shape[0], bgr.shape[1]), np.ascontiguousarray(bgr)
         self._smooth = Areas(np.asarray(Image.fromarray(self._bgr).resize((side, side), Image.Resampling.BILINEAR)))
-        self._sampled: dict[object, list[np.ndarray]] = {}
+        self._sampled: dict[object, list[np.ndarray]] = {}  # a cache of `sampled`
 
-    def averaged(self, shares: Box, cells: tuple[int, int]) -> np.ndarray:
-        return self._smooth.grid(self._smooth.box.part(shares), cells)
+    def averaged(self, fractions: Box, cells: tuple[int, int]) -> np.ndarray:
+        return self._smooth.grid(self._smooth.box.part(fractions), cells)
 
-    def sampled(self, size: tuple[int, int], shares: Box, cells: tuple[int, int]) -> list[np.ndarray]:
+    def sampled(self, size: tuple[int, int], fractions: Box, cells: tuple[int, int]) -> list[np.ndarray]:
         """The same grid after each sampler made the image this size. Of fine texture, each keeps something else."""
-        if (size, shares, cells) not in self._sampled:
-            grids = self._sampled[size, shares, cells] = []
+        if (size, fractions, cells) not in self._sampled:
+            grids = self._sampled[size, fractions, cells] = []
             for sampler in _SAMPLERS:
                 pixels = self._bgr
                 for axis, new in enumerate(size):
                     pixels = _sample(pixels, sampler(self.size[axis], new), axis)
                 areas = Areas(pixels)
-                grids.append(areas.grid(areas.box.part(shares), cells))
-        return self._sampled[size, shares, cells]
+                grids.append(areas.grid(areas.box.part(fractions), cells))
+        return self._sampled[size, fractions, cells]
 
 
-def _sample(pixels: np.ndarray, places: np.ndarray, axis: int) -> np.ndarray:
-    first = np.floor(places).astype(int)
-    near, weight = pixels.take(first, axis, mode="clip"), (places - first).astype(np.float32)
+def _sample(pixels: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
+    first = np.floor(positions).astype(int)
+    near, weight = pixels.take(first, axis, mode="clip"), (positions - first).astype(np.float32)
     if not weight.any():
         return near
     weight = weight.reshape(-1, *[1] * (2 - axis))

@@ -1,4 +1,4 @@
-"""Boxes as users have them: arrays, lists, NumPy files and lines of text."""
+"""Read boxes from arrays, lists, NumPy files and lines of text."""
 
 from __future__ import annotations
 
@@ -17,30 +17,29 @@ from trtkit.vision.detect.result import Detections
 
 _BINARY = (".npy", ".npz")
 SUFFIXES = (*_BINARY, ".txt", ".csv", ".tsv")
-_MOST = 300  # boxes that are compared and drawn
+_MAX_BOXES = 300  # boxes that are compared and drawn
 _HEADERS = (["x1", "y1", "x2", "y2"], ["xmin", "ymin", "xmax", "ymax"], ["left", "top", "right", "bottom"])
 
 
 def read(boxes: Any, name: str) -> tuple[np.ndarray, bool]:
     """Boxes as (n, 4), and whether they came with one box in each column."""
     if isinstance(boxes, files.PATHS) and Path(boxes).suffix.lower() not in _BINARY:
-        boxes = _lines(Path(boxes).expanduser())
+        boxes = _read_text_rows(Path(boxes).expanduser())
     array = load(boxes.boxes if isinstance(boxes, Detections) else boxes)
     if isinstance(array, bytes):
         raise failure("invalid-argument", f"{name} must be an array, a list, a .npy file or lines of text")
     if not array.size:
         return np.zeros((0, 4)), False
     array = np.atleast_2d(array[0] if array.ndim == 3 and len(array) == 1 else array).astype(np.float64)
-    sideways = array.ndim == 2 and len(array) in (4, 5, 6) and not 4 <= array.shape[1] <= 7
-    array = array.T if sideways else array
+    transposed = array.ndim == 2 and len(array) in (4, 5, 6) and not 4 <= array.shape[1] <= 7
+    array = array.T if transposed else array
     if array.ndim != 2 or array.shape[1] < 4 or not np.isfinite(array[:, :4]).all():
-        raise failure(
-            "invalid-argument", f"{name} must be rows of at least four finite numbers", evidence=f"shape {array.shape}"
-        )
-    return array[array[:, :4].any(axis=1)][:_MOST, :4], sideways  # fixed-size outputs are filled up with zeros
+        message = f"{name} must be rows of at least four finite numbers"
+        raise failure("invalid-argument", message, evidence=f"shape {array.shape}")
+    return array[array[:, :4].any(axis=1)][:_MAX_BOXES, :4], transposed  # fixed-size outputs are zero-padded
 
 
-def _lines(path: Path) -> list[list[float]]:
+def _read_text_rows(path: Path) -> list[list[float]]:
     """The first four numbers of each line, or those that a header names. An empty file holds no boxes."""
     if path.is_file() and not path.stat().st_size:
         return []
@@ -63,7 +62,7 @@ def _lines(path: Path) -> list[list[float]]:
 
 
 def _cells(line: str) -> list[str]:
-    """A comma is a decimal one where something else parts the cells."""
+    """Split a line into cells. A comma is a decimal mark if the delimiter is something else."""
     text = re.sub(r"[\[\]()]|^\s*#\s", "", line).strip(" ").lower()
     if re.fullmatch(r"[^\s,;]+(,\d+)?(\s+[^\s,;]+(,\d+)?){3,}\s*", text) and "\t" not in text:
         return text.replace(",", ".").split()

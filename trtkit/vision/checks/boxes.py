@@ -7,15 +7,16 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import ImageDraw
 
 from trtkit.findings import Finding, error, note, warning
 from trtkit.vision.checks import box_mistakes as mistakes
 from trtkit.vision.checks import box_rows
-from trtkit.vision.checks.recipe import as_size
 from trtkit.vision.checks.result import PicturedReport
-from trtkit.vision.detect.detector import Detector
+from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
+from trtkit.vision.draw import to_pil
 from trtkit.vision.images import as_frame
+from trtkit.vision.preprocess import as_size
 
 
 def check_boxes(
@@ -24,99 +25,112 @@ def check_boxes(
     """Name each mistake in the boxes that your own code found in an image.
 
     Args:
+        bgr_image: an array as `cv2.imread` gives it, a path or a PIL image.
         boxes: rows that start with x1, y1, x2, y2 in the image's pixels: an array, a list, a `.npy` file, or a
             `.txt` or `.csv` file with a box on each line.
-        reference: the right boxes in that form, `Detections`, or a model or `Detector` to find them with. Without
+        reference: known-good boxes in that form, `Detections`, or a model or `Detector` to find them with. Without
             it, only boxes that are impossible in this image are noticed.
         size: the network's input, as a side or (height, width); by default the reference model's, or 640.
+
+    Returns:
+        A `Report` with a finding for each mistake. Its `expected` and `actual` are BGR images with the reference's
+        boxes and with yours.
+
+    Raises:
+        TrtkitError: `image-invalid` if the image cannot be read, `file-not-found` or `file-unreadable` for a file of
+            boxes, or `invalid-argument` for a bad `size` or rows that are not boxes.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit.examples import scenes
+        >>> image, truth = scenes.digit_scene()
+        >>> trtkit.check_boxes(image, truth.boxes + [0, 105, 0, 105], truth, size=160).codes
+        ['box-padding-not-removed']
     """
     frame = as_frame(bgr_image)
-    given, sideways = box_rows.read(boxes, "boxes")
+    actual, transposed = box_rows.read(boxes, "boxes")
     is_model = isinstance(reference, str | os.PathLike) and not os.fspath(reference).lower().endswith(box_rows.SUFFIXES)
-    if is_model or hasattr(reference, "graph") or hasattr(reference, "backend"):
-        if isinstance(reference, Detector):
-            size, reference = size or reference.size, reference(frame)
-        else:
-            with Detector(reference, size=size) as detector:
-                size, reference = detector.size, detector(frame)
-    network = as_size(640 if size is None else size)
-    right = np.zeros((0, 4)) if reference is None else box_rows.read(reference, "reference")[0]
-    findings = [mistakes.SIDEWAYS] if sideways else []
-    if not len(given) and len(right):
-        advice = "run check_preprocessing on the input, and compare the confidence thresholds"
-        findings.append(
-            error("boxes-unmatched", f"there are no boxes, but the reference has {len(right)}", help=advice)
-        )
-    elif not len(given):
-        findings.append(warning("nothing-compared", "there are no boxes to check", help="use an image with objects"))
-    elif len(right):
-        findings += _compared(given, right, frame.size, network)
-    elif reference is not None:
-        advice = "compare the confidence thresholds, and check that both come from the same image"
-        findings.append(
-            error("boxes-unmatched", f"the reference has no boxes, but there are {len(given)}", help=advice)
-        )
+    if isinstance(reference, Detector):
+        size, reference = reference.size if size is None else size, reference(frame)
+    elif is_model or hasattr(reference, "graph") or hasattr(reference, "backend"):
+        with Detector(reference, size=size) as detector:
+            size, reference = detector.size, detector(frame)
+    input_size = as_size(DEFAULT_SIZE if size is None else size)
+    expected = np.zeros((0, 4)) if reference is None else box_rows.read(reference, "reference")[0]
+    findings = [mistakes.TRANSPOSED] if transposed else []
+    if len(actual) and reference is None:
+        findings += _check_without_reference(actual, frame.size, input_size)
     else:
-        findings += _impossible(given, frame.size, network)
+        findings += _check_against_reference(actual, expected, frame.size, input_size)
     bgr = frame.bgr()
-    return PicturedReport(
-        findings, _drawn(bgr, right, "#2fd04a"), _drawn(bgr, given, "#ff9d00"), ("Reference", "Your boxes")
-    )
+    pictures = _draw(bgr, expected, "#2fd04a"), _draw(bgr, actual, "#ff9d00")
+    return PicturedReport(findings, *pictures, ("Reference", "Your boxes"))
 
 
-def _compared(
-    given: np.ndarray, right: np.ndarray, image_size: tuple[int, int], size: tuple[int, int]
+def _check_against_reference(
+    actual: np.ndarray, expected: np.ndarray, image_size: tuple[int, int], size: tuple[int, int]
 ) -> list[Finding]:
-    """The fewest mistakes that turn the right boxes into the given ones."""
-    extents = np.maximum((right[:, 2:] - right[:, :2]).mean(axis=1), 1)
-    count = (min(len(given), len(right)) + 1) // 2  # either side may have boxes that the other lacks
+    """The fewest mistakes that turn the expected boxes into the actual ones."""
+    if not len(actual) and not len(expected):
+        return [warning("nothing-compared", "there are no boxes to check", help="use an image with objects")]
+    if not len(actual):
+        advice = "run check_preprocessing on the input, and compare the confidence thresholds"
+        return [error("boxes-unmatched", f"there are no boxes, but the reference has {len(expected)}", help=advice)]
+    if not len(expected):
+        advice = "compare the confidence thresholds, and check that both come from the same image"
+        return [error("boxes-unmatched", f"the reference has no boxes, but you have {len(actual)}", help=advice)]
+    extents = np.maximum((expected[:, 2:] - expected[:, :2]).mean(axis=1), 1)
+    count = (min(len(actual), len(expected)) + 1) // 2  # either side may have boxes that the other lacks
     tried = []
-    for findings, boxes, unit in mistakes.variants(right, image_size, size):
-        gaps = np.abs(given[:, None] - boxes).mean(axis=2) / unit
+    for findings, boxes, unit in mistakes.variants(expected, image_size, size):
+        gaps = np.abs(actual[:, None] - boxes).mean(axis=2) / unit
         nearest = np.argsort(gaps.min(axis=0))[:count]
         best = gaps.min(axis=0)[nearest]
         tried.append((float(best.mean()), float((best / (0.1 * extents[nearest] + 2)).mean()), findings))
     plausible = [item for item in tried if item[1] <= 1]
     if not plausible:
-        return [
-            error(
-                "boxes-unmatched",
-                "the boxes differ from the reference in a way that no usual mistake explains",
-                evidence=f"the nearest are {tried[0][0]:.0f} pixels off; the input was taken to be {size}",
-                help="check `size`, run check_preprocessing, and make sure that an output of (84, 8400) is "
-                "transposed, not reshaped, into rows",
-            )
-        ]
-    least = min(gap for gap, _, _ in plausible)
-    close = (item for item in plausible if item[0] <= 1.5 * least + 0.75)
+        finding = error(
+            "boxes-unmatched",
+            "the boxes differ from the reference in a way that no usual mistake explains",
+            evidence=f"the nearest are {tried[0][0]:.0f} pixels off; the input was taken to be {size}",
+            help="check `size`, run check_preprocessing, and make sure that an output of (84, 8400) is "
+            "transposed, not reshaped, into rows",
+        )
+        return [finding]
+    min_gap = min(gap for gap, _, _ in plausible)
+    close = (item for item in plausible if item[0] <= 1.5 * min_gap + 0.75)
     return list(min(close, key=lambda item: (len(item[2]), item[0]))[2])
 
 
-def _impossible(given: np.ndarray, image_size: tuple[int, int], size: tuple[int, int]) -> Iterator[Finding]:
+def _check_without_reference(
+    actual: np.ndarray, image_size: tuple[int, int], size: tuple[int, int]
+) -> Iterator[Finding]:
     height, width = image_size
     limits = np.array([width, height]) * 1.02 + 2
 
     def likely(finding: Finding, evidence: str) -> Finding:
         return error(finding.code, f"likely, {finding.message}", evidence=evidence, help=finding.help)
 
-    far = given.reshape(-1, 2).max(axis=0)
+    far = actual.reshape(-1, 2).max(axis=0)
     outside = f"boxes reach x={far[0]:.0f}, y={far[1]:.0f} in an image of {width}x{height}"
-    if inverted := int((given[:, 2:] < given[:, :2]).any(axis=1).sum()):
-        yield likely(mistakes.CENTRES, f"{inverted} of {len(given)} boxes end before they begin")
-    elif far.max() <= 1.5 < min(image_size):
+    if inverted := int((actual[:, 2:] < actual[:, :2]).any(axis=1).sum()):
+        yield likely(mistakes.CENTRES, f"{inverted} of {len(actual)} boxes end before they begin")
+    elif far.max() <= 1.5 and min(image_size) > 1:
         yield likely(mistakes.NORMALISED, "no coordinate is above 1.5")
     elif (far > limits).any():
         unscaled = max(size) > max(image_size) and (far > limits).all()
         # Padding that is left in moves boxes along the shorter side, by up to half of the difference.
         padded = np.maximum(limits, (width + height) / 2 * 1.02 + 2)
-        swapped = (far[::-1] <= limits).all() and (far > padded).any()
-        yield likely(mistakes.SWAPPED if swapped else mistakes.SCALE if unscaled else mistakes.PADDING, outside)
-    advice = "give `reference`: the model, or boxes that are known to be right"
+        if (far[::-1] <= limits).all() and (far > padded).any():
+            yield likely(mistakes.SWAPPED, outside)
+        else:
+            yield likely(mistakes.SCALE if unscaled else mistakes.PADDING, outside)
+    advice = "give `reference`: the model, or known-good boxes"
     yield note("weak-evidence", "without reference boxes, only impossible boxes are noticed", help=advice)
 
 
-def _drawn(bgr: np.ndarray, boxes: np.ndarray, colour: str) -> np.ndarray:
-    picture = Image.fromarray(np.ascontiguousarray(bgr[..., ::-1]))
+def _draw(bgr: np.ndarray, boxes: np.ndarray, colour: str) -> np.ndarray:
+    picture = to_pil(bgr)
     pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 160), 1)
     for box in boxes.clip(-1e5, 1e5):
         (left, right), (top, bottom) = sorted(box[::2]), sorted(box[1::2])

@@ -1,4 +1,4 @@
-"""The ways in which a tensor or a dump of bytes can be read as a picture."""
+"""Load a tensor or a raw dump, and list the sizes and memory layouts in which it could hold an image."""
 
 from __future__ import annotations
 
@@ -15,77 +15,76 @@ import numpy as np
 from trtkit import files
 from trtkit.cuda.arrays import to_host
 from trtkit.findings import failure
-from trtkit.vision.checks.recipe import Recipe
+from trtkit.findings.terminal import plural
+from trtkit.vision.checks.input_spec import InputSpec
 
 DTYPES = ("float32", "float16", "uint8", "float64")
-_FOREIGN = re.compile(
+_NOT_A_DUMP = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff...(JFIF|Exif)|(?P<text>(?=.*\d[\s,;]+-?\d)[-+.\d\seE,;\[\]]+\Z)", re.DOTALL
 )
-_TURNS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+_ORIENTATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "mirrored left to right": lambda pixels: pixels[:, ::-1],
     "upside down": lambda pixels: pixels[::-1],
     "transposed, with rows for columns": lambda pixels: pixels.swapaxes(0, 1),
-    "turned a quarter clockwise": np.rot90,
-    "turned a quarter anticlockwise": lambda pixels: np.rot90(pixels, -1),
-    "turned by half": lambda pixels: pixels[::-1, ::-1],
+    "rotated 90 degrees clockwise": np.rot90,
+    "rotated 90 degrees anticlockwise": lambda pixels: np.rot90(pixels, -1),
+    "rotated 180 degrees": lambda pixels: pixels[::-1, ::-1],
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
-    """`flat` holds the values of one image in the order of memory, which is read as `layout` at `size`.
+class TensorLayout:
+    """`flat` holds one image's values in memory order, interpreted at `size` in `order`: "nchw" or "nhwc".
 
-    `declared` is the layout that the tensor's shape states, if it has a shape; `turn` says how the picture lies.
+    `declared` is the order that the tensor's shape states, if it has a shape. `orientation` names a flip or rotation.
     """
 
     flat: np.ndarray
     size: tuple[int, int]
-    layout: str
+    order: str
     declared: str = ""
-    turn: str = ""
+    orientation: str = ""
 
     @property
     def depth(self) -> int:
         return self.flat.size // math.prod(self.size)
 
-    def arranged(self, layout: str) -> np.ndarray:
+    def to_hwc(self, order: str) -> np.ndarray:
         """As height x width x channels."""
-        if layout == "nhwc":
+        if order == "nhwc":
             return self.flat.reshape(*self.size, -1)
         return self.flat.reshape(-1, *self.size).transpose(1, 2, 0)
 
     def upright(self) -> np.ndarray:
-        pixels = self.arranged(self.layout)[..., :3]
-        return _TURNS[self.turn](pixels) if self.turn else pixels
+        pixels = self.to_hwc(self.order)[..., :3]
+        return _ORIENTATIONS[self.orientation](pixels) if self.orientation else pixels
 
 
-def read(tensor: Any, expected: Recipe, image_size: tuple[int, int], dtype: str | None) -> list[Reading]:
-    """The upright readings, likeliest first."""
+def candidates(tensor: Any, expected: InputSpec, image_size: tuple[int, int], dtype: str | None) -> list[TensorLayout]:
+    """The possible layouts without a flip or rotation, likeliest first."""
     if dtype is not None and dtype not in DTYPES:
         raise failure("invalid-argument", f"dtype must be one of {', '.join(DTYPES)}, not {dtype!r}")
     content = load(tensor)
     if isinstance(content, np.ndarray) and sum(extent > 1 for extent in content.shape) > 1:
-        return _shaped(content, expected)
-    flat = content.ravel() if isinstance(content, np.ndarray) else _decoded(content, dtype)
-    readings = [
-        Reading(flat[: expected.depth * math.prod(size)], size, layout)
+        return _from_shape(content, expected)
+    flat = content.ravel() if isinstance(content, np.ndarray) else _from_bytes(content, dtype)
+    layouts = [
+        TensorLayout(flat[: expected.depth * math.prod(size)], size, order)
         for size in _sizes(flat.size, expected, image_size)
-        for layout in _both(expected.layout, expected.depth)
+        for order in _orders(expected.layout, expected.depth)
     ]
-    if not readings:
+    if not layouts:
         amount = f"{flat.size:,} values"
         if isinstance(content, bytes):
             amount = f"{len(content):,} bytes, read as {flat.dtype.name},"
-        raise failure(
-            "invalid-argument",
-            f"{amount} do not make an image of {expected.depth} channels and " + str(expected.size or "a usual size"),
-            help="give its `size` and `dtype`, and check that the whole buffer was written: count bytes, not values",
-        )
-    return readings
+        image = f"an image of {plural(expected.depth, 'channel')} and {expected.size or 'a usual size'}"
+        advice = "give its `size` and `dtype`, and check that the whole buffer was written: count bytes, not values"
+        raise failure("invalid-argument", f"{amount} do not make {image}", help=advice)
+    return layouts
 
 
-def turned(readings: list[Reading]) -> Iterator[Reading]:
-    return (replace(reading, turn=turn) for reading in readings for turn in _TURNS)
+def reoriented(layouts: list[TensorLayout]) -> Iterator[TensorLayout]:
+    return (replace(layout, orientation=name) for layout in layouts for name in _ORIENTATIONS)
 
 
 def load(tensor: Any) -> np.ndarray | bytes:
@@ -96,19 +95,18 @@ def load(tensor: Any) -> np.ndarray | bytes:
         content = bytes(tensor)
         if not content.startswith((b"\x93NUMPY", b"PK\x03\x04")):
             return content
-        tensor = _unpacked(content)
+        tensor = _load_numpy(content)
     if hasattr(tensor, "detach"):  # torch
         tensor = tensor.detach().cpu()
         tensor = tensor.float() if "bfloat16" in str(tensor.dtype) else tensor
     array = to_host(tensor)
     if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
-        raise failure(
-            "invalid-argument", f"an array of numbers is needed, not {type(tensor).__name__} of {array.dtype}"
-        )
+        message = f"an array of numbers is needed, not {type(tensor).__name__} of {array.dtype}"
+        raise failure("invalid-argument", message)
     return array
 
 
-def _unpacked(content: bytes) -> np.ndarray:
+def _load_numpy(content: bytes) -> np.ndarray:
     try:
         loaded = np.load(io.BytesIO(content), allow_pickle=False)
         (array,) = [loaded] if isinstance(loaded, np.ndarray) else loaded.values()
@@ -118,39 +116,39 @@ def _unpacked(content: bytes) -> np.ndarray:
         raise failure("file-unreadable", message, evidence=str(problem), help="save it with numpy.save") from None
 
 
-def _both(first: str, depth: int) -> list[str]:
+def _orders(first: str, depth: int) -> list[str]:
     return [first] if depth == 1 else [first, "nhwc" if first == "nchw" else "nchw"]
 
 
-def _shaped(array: np.ndarray, expected: Recipe) -> list[Reading]:
+def _from_shape(array: np.ndarray, expected: InputSpec) -> list[TensorLayout]:
     shape = array.shape
     while array.ndim > 3 and array.size:
         array = array[0]
     if array.ndim == 2:
         array = array[None] if expected.layout == "nchw" else array[..., None]
     depths = {"nchw": array.shape[0], "nhwc": array.shape[-1]}
-    declared = next((layout for layout in _both(expected.layout, 3) if depths[layout] in (1, 3, 4)), None)
+    declared = next((layout for layout in _orders(expected.layout, 3) if depths[layout] in (1, 3, 4)), None)
     if declared is None or not array.size:
         advice = "give (1, 3, height, width) or (1, height, width, 3), with or without the first axis"
         raise failure("invalid-argument", f"a tensor of shape {shape} is not an image", help=advice)
     height, width = array.shape[1:] if declared == "nchw" else array.shape[:2]
-    if depths[declared] == 1 < expected.depth and max(height, width) > 50 * min(height, width):
+    if depths[declared] == 1 and expected.depth > 1 and max(height, width) > 50 * min(height, width):
         advice = "give the model's input, not its output"
         raise failure("invalid-argument", f"a tensor of shape {shape} is not an image", help=advice)
     flat = array.ravel()
-    return [Reading(flat, (height, width), layout, declared) for layout in _both(declared, depths[declared])]
+    return [TensorLayout(flat, (height, width), order, declared) for order in _orders(declared, depths[declared])]
 
 
-def _decoded(content: bytes, dtype: str | None) -> np.ndarray:
-    """Empty if the bytes are no whole number of values."""
-    if dtype is None and (foreign := _FOREIGN.match(content[:4096])):
-        message = f"the tensor is {'text' if foreign['text'] else 'an image file'}, not the bytes of a buffer"
+def _from_bytes(content: bytes, dtype: str | None) -> np.ndarray:
+    """Empty if the length is not a multiple of the type's size."""
+    if dtype is None and (match := _NOT_A_DUMP.match(content[:4096])):
+        message = f"the tensor is {'text' if match['text'] else 'an image file'}, not the bytes of a buffer"
         raise failure("file-unreadable", message, help="write the buffer itself, with fwrite, tofile or numpy.save")
-    kind = np.dtype(dtype or _dtype_of(content))
+    kind = np.dtype(dtype or _guess_dtype(content))
     return np.frombuffer(b"" if len(content) % kind.itemsize else content, kind)
 
 
-def _dtype_of(content: bytes) -> str:
+def _guess_dtype(content: bytes) -> str:
     """Neighbouring values are alike, and the bytes of one float are not: so bytes recur at the type's width."""
     words = np.frombuffer(content, np.uint8, len(content) // 8 * 8).reshape(-1, 8)
     words = words[(words != words[:, :1]).any(axis=1)]  # eight equal bytes suit every type
@@ -164,16 +162,16 @@ def _dtype_of(content: bytes) -> str:
     return "float64"
 
 
-def _sizes(count: int, expected: Recipe, image_size: tuple[int, int]) -> list[tuple[int, int]]:
+def _sizes(count: int, expected: InputSpec, image_size: tuple[int, int]) -> list[tuple[int, int]]:
     """The sizes that hold `count` values: a square, then those nearest to the image's proportions."""
     if not count or count % expected.depth:
         return []
     area = count // expected.depth
     if expected.size:
-        return [expected.size] * (area % math.prod(expected.size) == 0)
+        return [] if area % math.prod(expected.size) else [expected.size]
     sides = [side for side in range(1, math.isqrt(area) + 1) if area % side == 0]
     pairs = {pair for side in sides for pair in ((side, area // side), (area // side, side))}
-    usual = [(h, w) for h, w in pairs if h == w or (h, w) == image_size or h % 8 == w % 8 == 0]
+    usual = [(h, w) for h, w in pairs if h == w or (h, w) == image_size or (h % 8 == 0 and w % 8 == 0)]
     ratio = image_size[0] / image_size[1]
     usual.sort(key=lambda size: (size[0] != size[1], max(size) % 32 != 0, abs(math.log(size[0] / size[1] / ratio))))
     return usual[:8]

@@ -1,4 +1,4 @@
-"""What a `Classifier` found in one image."""
+"""`Classification`: a `Classifier`'s result for one image."""
 
 from __future__ import annotations
 
@@ -11,7 +11,15 @@ import numpy as np
 
 @dataclass(eq=False, repr=False, slots=True)
 class Classification:
-    """`probabilities` has one entry for each class. `source` and `index` say where the image came from."""
+    """A probability for each class.
+
+    Attributes:
+        probabilities: (classes,) float32, which sum to 1.
+        class_id, label, score: the top-1 class's number, name and probability.
+        names: the model's class names, if known.
+        source: the file that the image came from, if any.
+        index: the frame's number in its video or iterable.
+    """
 
     probabilities: np.ndarray
     names: Sequence[str] = ()
@@ -32,7 +40,14 @@ class Classification:
         return float(self.probabilities.max())
 
     def to_list(self, top: int = 5) -> list[dict[str, Any]]:
-        """The best classes, best first."""
+        """The top-k classes, best first.
+
+        Args:
+            top: how many classes to list.
+
+        Returns:
+            A dict for each class, with `label`, `score` and `class_id`.
+        """
         return [
             {
                 "label": self.names[number] if self.names else str(number),

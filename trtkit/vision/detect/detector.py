@@ -26,7 +26,7 @@ from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import PADDING
 from trtkit.vision.sources import OnError, frames
 
-USUAL_SIZE = 640
+DEFAULT_SIZE = 640
 
 
 class Detector(Pipeline):
@@ -37,15 +37,29 @@ class Detector(Pipeline):
     Args:
         model: an engine, an ONNX model, or a `Runner`, which then stays open when the detector closes.
         confidence: keep boxes that score above this.
-        iou: of two boxes that overlap by more than this, drop the worse. NMS-free heads do not need it.
+        iou: the NMS threshold. Of two boxes that overlap by more, the worse is dropped. NMS-free heads ignore it.
+        max_detections: the maximum number of boxes for one image.
         classes: keep only these, given by name or number.
         agnostic: let boxes of different classes suppress each other.
         multi_label: let one box count for each class that passes, as accuracy evaluations do.
         names: class names, for a model that does not carry them.
         layout: "raw", "raw-transposed", "objectness", "nms-free" or "boxes-scores", if it cannot be recognised.
         size: the network's input, as a side or (height, width), for a model with dynamic axes.
-        channels: the order in arrays: "bgr", as OpenCV gives, or "rgb".
-        device: the GPU's number.
+        channels: the channel order of arrays: "bgr", as OpenCV gives, or "rgb".
+        device: the GPU's index.
+
+    Raises:
+        TrtkitError: `yolo-layout-unknown` if the model is not a YOLO detector, `yolo-layout-ambiguous` if it needs
+            `layout` or `names`, `invalid-argument` for a bad setting, or any error of `load`.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit.examples import scenes
+        >>> image, truth = scenes.digit_scene()
+        >>> with trtkit.Detector(scenes.digit_yolo()) as detector:
+        ...     detections = detector(image)
+        >>> detections.boxes.shape
+        (4, 4)
     """
 
     steps = "letterbox, the model, decoding and NMS"
@@ -68,17 +82,17 @@ class Detector(Pipeline):
     ) -> None:
         selection = Selection(confidence, iou, max_detections, None, agnostic, multi_label)
         with self._opening(model, names, channels, device) as runner:
-            self.layout = self._examine(size, layout)
+            self.layout = self._probe(size, layout)
             self.selection = dataclasses.replace(selection, classes=self._class_numbers(classes))
             self._lanes = ObjectPool(
                 runner.name, functools.partial(_lane, runner, self._input, self.size, self.layout, self.selection)
             )
 
-    def _examine(self, size: int | Sequence[int] | None, layout: str | None) -> Layout:
-        """Settle the input size, and recognise the output from one run on a blank image."""
+    def _probe(self, size: int | Sequence[int] | None, layout: str | None) -> Layout:
+        """Choose the input size, and recognise the output layout from one run on a blank image."""
         runner = self.runner
         self._input = ImageInput(runner, channels=(3,), code="yolo-layout-unknown")
-        self.size = self._input.size(size, USUAL_SIZE)
+        self.size = self._input.size(size, DEFAULT_SIZE)
         self._batches = self._input.batch_sizes(self.size)
         outputs = runner.run(np.full(self._input.shape(self.size), PADDING / 255, self._input.dtype))
         found = recognise(outputs, self.size, runner.metadata | {"names": self.names}, layout)
@@ -86,9 +100,8 @@ class Detector(Pipeline):
             self._check_names(found.classes, "pass the right `names`, or `layout`")
         kinds = {outputs[name].dtype.name for name in (found.boxes, found.scores)}
         if kinds not in ({"float32"}, {"float16"}):
-            raise failure(
-                "unsupported-dtype", "boxes and scores must both be float32 or both float16", evidence=str(kinds)
-            )
+            message = "boxes and scores must both be float32 or both float16"
+            raise failure("unsupported-dtype", message, evidence=str(kinds))
         return found
 
     def _class_numbers(self, classes: Iterable[int | str] | None) -> tuple[int, ...] | None:
@@ -97,14 +110,24 @@ class Detector(Pipeline):
         count = len(self.names) or (1 << 16 if self.layout.name == "nms-free" else self.layout.classes)
         numbers = []
         for item in [classes] if isinstance(classes, str | int) else classes:
-            number = self.names.index(str(item)) if item in self.names else int(item) if str(item).isdecimal() else -1
+            number = int(item) if str(item).isdecimal() else -1
+            if item in self.names:
+                number = self.names.index(str(item))
             if not 0 <= number < count:
                 raise failure("invalid-argument", f"the model has no class {item!r}", evidence=", ".join(self.names))
             numbers.append(number)
         return tuple(numbers)
 
     def __call__(self, image: Any, *, confidence: float | None = None, iou: float | None = None) -> Detections:
-        """Detect in one image: a path, a PIL image, or an array on the host or the GPU."""
+        """Detect objects in one image.
+
+        Args:
+            image: a path, a PIL image, or an array on the host or the GPU.
+            confidence, iou: override the detector's thresholds, for this call.
+
+        Returns:
+            The boxes in the image's own pixels, best score first.
+        """
         frame, selection = as_frame(image, self.channels), self._thresholds(confidence, iou)
         lane = self._lanes.acquire(self._batches[0])
         try:
@@ -118,7 +141,15 @@ class Detector(Pipeline):
     def batch(
         self, images: Iterable[Any], *, confidence: float | None = None, iou: float | None = None
     ) -> list[Detections]:
-        """Detect in images of any sizes, as many at a time as the model takes."""
+        """Detect in images of any sizes, in batches as large as the model takes.
+
+        Args:
+            images: paths, PIL images or arrays.
+            confidence, iou: override the detector's thresholds, for this call.
+
+        Returns:
+            One `Detections` for each image, in order.
+        """
         count = len(images) if isinstance(images, Sequence | np.ndarray) else self._batches[-1]
         return list(self.stream(images, confidence=confidence, iou=iou, batch=max(count, 1)))
 
@@ -136,10 +167,15 @@ class Detector(Pipeline):
         """Detect in a folder, a video file or an iterable of images, yielding results in order.
 
         Args:
+            source: a folder, a video file, an image, or an iterable of these.
+            confidence, iou: override the detector's thresholds, for this call.
             lanes: batches in flight on the GPU. More is faster; results lag the source by that many batches.
             batch: images for each run, rounded to a size that the model takes.
             keep_images: put a copy of each image in its result.
             on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
+
+        Returns:
+            An iterator with one `Detections` for each image.
         """
         if lanes < 1 or batch < 1:
             raise failure("invalid-argument", "lanes and batch must be at least 1")
@@ -201,10 +237,9 @@ class Detector(Pipeline):
     def _thresholds(self, confidence: float | None, iou: float | None) -> Selection:
         if confidence is None and iou is None:
             return self.selection
-        given: dict[str, Any] = {"confidence": confidence, "iou": iou}
-        return dataclasses.replace(
-            self.selection, **{name: value for name, value in given.items() if value is not None}
-        )
+        confidence = self.selection.confidence if confidence is None else confidence
+        iou = self.selection.iou if iou is None else iou
+        return dataclasses.replace(self.selection, confidence=confidence, iou=iou)
 
     def __repr__(self) -> str:
         return f"<Detector {self.runner.name}, {self.layout.name} head, {self.size[0]}x{self.size[1]}, {self.backend}>"
@@ -219,7 +254,7 @@ def _lane(
 
 
 def _until_failure(source: Iterator[Frame], failures: list[Exception]) -> Iterator[Frame]:
-    """Ends early at a failure and notes it, so that the frames before it still get their results."""
+    """Stop at the first exception and record it, so that the frames before it still get their results."""
     try:
         yield from source
     except Exception as problem:

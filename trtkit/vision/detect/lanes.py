@@ -78,8 +78,8 @@ class GpuLane:
 
     def start(self, selection: Selection) -> None:
         with self._cuda, nvtx.span("trtkit launch"):
-            self._letterbox.describe(self._pictures)
-            self._decoder.describe(self._placements, selection.confidence, selection.iou)
+            self._letterbox.configure(self._pictures)
+            self._decoder.configure(self._placements, selection.confidence, selection.iou)
             self.context.launch(self._enqueue)
 
     def finish(self) -> list[np.ndarray]:

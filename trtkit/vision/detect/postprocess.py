@@ -56,14 +56,14 @@ class Decoder:
     def __init__(
         self, stream: Stream, outputs: Mapping[str, DeviceArray], layout: Layout, selection: Selection
     ) -> None:
-        cuda, batch, most = stream.context, outputs[layout.boxes].shape[0], selection.max_detections
+        cuda, batch, max_boxes = stream.context, outputs[layout.boxes].shape[0], selection.max_detections
         self._stream, self._batch, self._outputs = stream, batch, outputs
         capacity = layout.candidates * (layout.classes if selection.multi_label else 1)
-        self._scratch = [DeviceMemory(cuda, batch * size) for size in (8 * capacity, 4, 16 * most, 4 * most)]
+        self._scratch = [DeviceMemory(cuda, batch * size) for size in (8 * capacity, 4, 16 * max_boxes, 4 * max_boxes)]
         keys, counts, kept_boxes, kept_labels = (memory.pointer for memory in self._scratch)
         stream.zero(counts, 4 * batch)
-        rows, found = PinnedMemory(cuda, batch * most * 24), PinnedMemory(cuda, batch * 4)
-        self._rows = host_array(rows, (batch, most, 6), np.dtype(np.float32))
+        rows, found = PinnedMemory(cuda, batch * max_boxes * 24), PinnedMemory(cuda, batch * 4)
+        self._rows = host_array(rows, (batch, max_boxes, 6), np.dtype(np.float32))
         self._found = host_array(found, (batch,), np.dtype(np.int32))
         self._requests = DeviceSettings(stream, batch * _REQUEST.size)
 
@@ -84,7 +84,7 @@ class Decoder:
             nms_free=layout.name == "nms-free",
             multi_label=selection.multi_label,
             agnostic=selection.agnostic,
-            max_detections=most,
+            max_detections=max_boxes,
             max_candidates=MAX_CANDIDATES,
             scale=layout.scale,
         )
@@ -99,7 +99,7 @@ class Decoder:
             functools.partial(select.launch, stream, (batch, 1, 1), (1024, 1, 1), common + rest),
         )
 
-    def describe(self, placements: Sequence[Placement], confidence: float, iou: float) -> None:
+    def configure(self, placements: Sequence[Placement], confidence: float, iou: float) -> None:
         requests = [
             _REQUEST.pack(
                 confidence, iou, placement.left, placement.top, *placement.gain, placement.width, placement.height

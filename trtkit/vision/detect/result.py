@@ -1,4 +1,4 @@
-"""What was found in one image."""
+"""`Detections`: a `Detector`'s result for one image."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from trtkit.vision.draw import draw_boxes
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Detections:
@@ -16,6 +18,9 @@ class Detections:
 
     Attributes:
         boxes: (n, 4) float32 of x1, y1, x2, y2 in the image's own pixels.
+        scores: (n,) confidences.
+        class_ids: (n,) class numbers.
+        labels: a class name for each box, or its number where no name is known.
         names: the model's class names, if known.
         source: the file that the image came from, if any.
         index: the frame's number in its video or iterable.
@@ -36,7 +41,15 @@ class Detections:
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, names: Sequence[str] = (), source: str = "", index: int = 0) -> Detections:
-        """From rows of x1, y1, x2, y2, score and class."""
+        """Make detections from one array.
+
+        Args:
+            rows: (n, 6) of x1, y1, x2, y2, score and class.
+            names, source, index: as the attributes.
+
+        Returns:
+            Detections whose boxes and scores are views of `rows`.
+        """
         return cls(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), names, source, index)
 
     @property
@@ -45,9 +58,11 @@ class Detections:
         return [self.names[number] if number < len(self.names) else str(number) for number in self.class_ids.tolist()]
 
     def counts(self) -> dict[str, int]:
+        """The number of boxes for each label."""
         return dict(collections.Counter(self.labels))
 
     def to_list(self) -> list[dict[str, Any]]:
+        """A dict for each box, ready for JSON: `label`, `score`, `box` and `class_id`."""
         return [
             {"label": label, "score": round(score, 4), "box": [round(edge, 2) for edge in box], "class_id": number}
             for label, score, box, number in zip(
@@ -56,10 +71,15 @@ class Detections:
         ]
 
     def draw(self, image: Any) -> np.ndarray:
-        """A new BGR image with the boxes and labels on it."""
-        from trtkit.vision.draw import draw_boxes
+        """Draw the boxes and labels on a copy of an image.
 
-        return draw_boxes(image, self)
+        Args:
+            image: a BGR array, a PIL image or a path.
+
+        Returns:
+            A new BGR image.
+        """
+        return draw_boxes(image, self.to_list())
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 from trtkit.graph.outputs.box_metric import MatchedBoxes
 from trtkit.graph.tensors import TensorSpec
-from trtkit.vision.detect.detector import USUAL_SIZE, Detector
+from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import PADDING, Placement, place
 from trtkit.vision.task import Size, Task
 
 
-class Detect(Task):
+class DetectTask(Task):
     pipeline, metric, padding = Detector, MatchedBoxes, PADDING
     input_options: ClassVar[Mapping[str, Any]] = {"channels": (3,), "code": "yolo-layout-unknown"}
 
@@ -21,8 +21,8 @@ class Detect(Task):
         return metadata.get("task") == "detect"
 
     def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
-        size = image_input.size(None, USUAL_SIZE)
+        size = image_input.size(None, DEFAULT_SIZE)
         return [(place(image, size), size)]
 
 
-TASK = Detect()
+TASK = DetectTask()

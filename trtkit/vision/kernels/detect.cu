@@ -1,5 +1,6 @@
 // From a YOLO head's output to boxes in the image: find_candidates, then select_boxes.
-// Twin: trtkit/vision/decoding.py. Define HALF_OUTPUT for an engine whose output is FP16.
+// NumPy reference: trtkit/graph/outputs/boxes.py and trtkit/vision/detect/postprocess.py.
+// Define HALF_OUTPUT for an engine whose output is FP16.
 
 #ifdef HALF_OUTPUT
 typedef unsigned short Output;
@@ -67,7 +68,7 @@ __device__ void offer(const Head& head, int image, int row, int column, float sc
     keys[image * head.capacity + atomicAdd(counts + image, 1)] = static_cast<Key>(__float_as_uint(score)) << 32 | ~place;
 }
 
-// One thread for each candidate; blockIdx.y is the place in the batch. `counts` must be zero; select_boxes leaves it so.
+// One thread for each candidate; blockIdx.y is the slot in the batch. `counts` must be zero; select_boxes leaves it so.
 extern "C" __global__ void find_candidates(Head head, const Request* requests, Key* keys, int* counts) {
     const int row = blockIdx.x * blockDim.x + threadIdx.x, image = blockIdx.y;
     if (row >= head.candidates) return;

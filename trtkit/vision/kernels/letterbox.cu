@@ -1,8 +1,8 @@
 // Resizes, pads, reorders and scales an image into a network's input in one pass.
-// Twins: trtkit/vision/letterboxing.py and windows.py. Define HALF_INPUT for an engine whose input is FP16.
+// NumPy reference: trtkit/vision/preprocess.py. Define HALF_INPUT for an engine whose input is FP16.
 
 struct Picture {
-    const unsigned char* blue;  // the first pixel's blue sample; null for an unused place in the batch
+    const unsigned char* blue;  // the first pixel's blue sample; null for an unused slot in the batch
     long long row_stride, pixel_stride, channel_stride;  // in bytes, of either sign
     double step_x, step_y;                               // image pixels for each input pixel
     int width, height, new_width, new_height, left, top;
@@ -49,7 +49,7 @@ __device__ void sample(const Picture& picture, int column, int row, int* bgr) {
     }
 }
 
-// One thread for each input pixel; blockIdx.z is the place in the batch.
+// One thread for each input pixel; blockIdx.z is the slot in the batch.
 extern "C" __global__ void letterbox(Input* input, const Picture* pictures, int width, int height, int padding) {
     const int x = blockIdx.x * blockDim.x + threadIdx.x;
     const int y = blockIdx.y * blockDim.y + threadIdx.y;

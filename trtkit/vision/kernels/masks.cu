@@ -1,10 +1,11 @@
 // Turns one tile of a segmentation network's scores into its part of the mask and of the overlay, in one pass.
-// Twin: trtkit/vision/masks.py. Define HALF_OUTPUT for an engine whose output is FP16.
+// NumPy reference: trtkit/graph/outputs/masks.py and trtkit/vision/segment/overlay.py.
+// Define HALF_OUTPUT for an engine whose output is FP16.
 
 struct Tile {
     int input_width, input_height;  // of the scores
     int input_left, input_top;      // where they start in the image
-    int left, top, right, bottom;   // the part of the image that they decide
+    int left, top, right, bottom;   // the part of the image that this tile writes
     int classes;
     float cut;  // with one class, scores above this are foreground
 };
@@ -31,7 +32,7 @@ typedef float Score;
 __device__ float to_float(Score value) { return value; }
 #endif
 
-// One thread for each pixel that the tile decides.
+// One thread for each pixel that the tile writes.
 extern "C" __global__ void paint(const Score* scores, Tile tile, Canvas canvas) {
     const int x = tile.left + blockIdx.x * blockDim.x + threadIdx.x;
     const int y = tile.top + blockIdx.y * blockDim.y + threadIdx.y;

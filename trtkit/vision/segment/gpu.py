@@ -28,7 +28,7 @@ class _Canvas(ctypes.Structure):
 
 
 class Painter:
-    """Writes a tile's part of a mask and an overlay from scores of `dtype`, as `masks.labels` and `paint` do."""
+    """Writes a tile's part of a mask and an overlay from scores of `dtype`, like `masks.labels` and `overlay.paint`."""
 
     def __init__(self, stream: Stream, dtype: np.dtype[Any], classes: int, weight: int) -> None:
         self._stream, self._classes, self._weight = stream, classes, weight

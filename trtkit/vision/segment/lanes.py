@@ -13,24 +13,24 @@ from trtkit.findings import failure
 from trtkit.graph.outputs import masks
 from trtkit.graph.tensors import Shape
 from trtkit.vision.images import Frame
-from trtkit.vision.network import GpuNetwork, Network
+from trtkit.vision.network import GpuImageNetwork, ImageNetwork
 from trtkit.vision.segment.gpu import Painter
 from trtkit.vision.segment.overlay import paint
 from trtkit.vision.segment.tiles import Tile
 
-Painted = tuple[np.ndarray, np.ndarray | None]
+MaskAndOverlay = tuple[np.ndarray, np.ndarray | None]
 
 _BYTE = np.dtype(np.uint8)
 
 
-def classes_in(scores: Shape, size: tuple[int, int], where: str) -> int:
-    """How many channels one image's scores have, given that there must be a score for each pixel."""
+def class_count(scores: Shape, size: tuple[int, int], where: str) -> int:
+    """The number of channels in one image's scores. Raises unless there is a score for each pixel."""
     if len(scores) not in (2, 3) or scores[-2:] != size:
         raise failure(
             "model-unsuitable",
             "the model does not give a score for each pixel of its input",
             where=where,
-            evidence=f"an input of {size} gave {scores}; needed: (classes, {size[0]}, {size[1]})",
+            evidence=f"an input of {size} gave {scores}; expected: (classes, {size[0]}, {size[1]})",
             help="pass the network's true `stride`, or export it with a resize to the input's size at its end",
         )
     classes = scores[0] if len(scores) == 3 else 1
@@ -42,43 +42,42 @@ def classes_in(scores: Shape, size: tuple[int, int], where: str) -> int:
 class HostMaskLane:
     """Any runner, with pre- and post-processing in NumPy."""
 
-    def __init__(self, network: Network, weight: int) -> None:
+    def __init__(self, network: ImageNetwork, weight: int) -> None:
         self.network, self._weight = network, weight
 
-    def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> Painted:
+    def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> MaskAndOverlay:
         frame, mask = Frame(frame.bgr()), np.empty(frame.size, np.uint8)
         for tile in tiles:
             scores = self.network.scores(frame, tile.spot, tile.size)
-            scores = scores.reshape(classes_in(scores.shape, tile.size, self.network.runner.name), *tile.size)
+            scores = scores.reshape(class_count(scores.shape, tile.size, self.network.runner.name), *tile.size)
             rows, columns, placement = tile.rows, tile.columns, tile.spot
-            own = scores[:, rows.start + placement.top :, columns.start + placement.left :][
-                :, : len(rows), : len(columns)
-            ]
-            mask[rows.start : rows.stop, columns.start : columns.stop] = masks.labels(own, cut)
+            top, left = rows.start + placement.top, columns.start + placement.left
+            part = scores[:, top : top + len(rows), left : left + len(columns)]
+            mask[rows.start : rows.stop, columns.start : columns.stop] = masks.labels(part, cut)
         return mask, paint(frame.bgr(), mask, self._weight) if overlay else None
 
 
 class GpuMaskLane:
-    """The image goes up once as bytes, and only the finished mask and overlay come down."""
+    """Uploads the image once as uint8, and downloads only the finished mask and overlay."""
 
-    def __init__(self, network: GpuNetwork, classes: int, weight: int, results: OutputMemory) -> None:
+    def __init__(self, network: GpuImageNetwork, classes: int, weight: int, results: OutputMemory) -> None:
         self.network, self._results = network, results
         with results.cuda:
             self._painter = Painter(self.network.stream, network.output.dtype, classes, weight)
         self._mask, self._overlay = Buffer(results.cuda), Buffer(results.cuda)
 
-    def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> Painted:
+    def run(self, frame: Frame, tiles: Sequence[Tile], cut: float, overlay: bool) -> MaskAndOverlay:
         network, area = self.network, frame.size[0] * frame.size[1]
         with network.cuda, nvtx.span("trtkit segment"):
             try:
                 pixels = network.upload(frame)
-                places = self._mask.reserve(area), self._overlay.reserve(3 * area) if overlay else 0
+                addresses = self._mask.reserve(area), self._overlay.reserve(3 * area) if overlay else 0
                 for tile in tiles:
                     scores = network.enqueue(pixels, tile.spot, tile.size)
-                    classes_in(scores.shape[1:], tile.size, network.runner.name)
-                    self._painter.enqueue(scores.pointer, tile, cut, pixels, *places)
-                mask = self._download(places[0], frame.size)
-                return mask, self._download(places[1], (*frame.size, 3)) if overlay else None
+                    class_count(scores.shape[1:], tile.size, network.runner.name)
+                    self._painter.enqueue(scores.pointer, tile, cut, pixels, *addresses)
+                mask = self._download(addresses[0], frame.size)
+                return mask, self._download(addresses[1], (*frame.size, 3)) if overlay else None
             finally:
                 network.stream.synchronize()
 

@@ -1,4 +1,4 @@
-"""What a `Segmenter` found in one image."""
+"""`Segmentation`: a `Segmenter`'s result for one image."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Segmentation:
     tiles: int = 1
 
     def to_list(self) -> list[dict[str, Any]]:
-        """Each class that is present, background aside, with its pixels and their share of the image."""
+        """A dict for each class present, without the background: `label`, `class_id`, `pixels` and `share`."""
         return [
             {
                 "label": self.names[number] if number < len(self.names) else str(number),
@@ -49,14 +49,28 @@ class Segmentation:
         ]
 
     def dice(self, truth: Any) -> float:
-        """Dice against a mask of class numbers, averaged over the classes that either has, background aside."""
-        return self._agreement(truth)[0]
+        """The Dice score against a ground-truth mask.
+
+        Args:
+            truth: a `Segmentation`, or a (height, width) array of class numbers. A binary mask may use 0 and 255.
+
+        Returns:
+            0 to 1, averaged over the classes in either mask, without the background.
+        """
+        return self._dice_and_iou(truth)[0]
 
     def iou(self, truth: Any) -> float:
-        """Intersection over union, averaged in the same way."""
-        return self._agreement(truth)[1]
+        """Intersection over union (IoU) against a ground-truth mask.
 
-    def _agreement(self, truth: Any) -> tuple[float, float]:
+        Args:
+            truth: as for `dice`.
+
+        Returns:
+            0 to 1, averaged as for `dice`.
+        """
+        return self._dice_and_iou(truth)[1]
+
+    def _dice_and_iou(self, truth: Any) -> tuple[float, float]:
         other = truth.mask if isinstance(truth, Segmentation) else np.asarray(truth)
         if other.shape != self.mask.shape:
             raise failure("shape-mismatch", f"the true mask has shape {other.shape}, and this one {self.mask.shape}")
@@ -68,7 +82,15 @@ class Segmentation:
         return masks.dice_and_iou(masks.overlaps(numbers, self.mask))
 
     def draw(self, image: Any, opacity: float = 0.5) -> np.ndarray:
-        """A new BGR image with the classes painted on it."""
+        """Paint the classes on a copy of an image.
+
+        Args:
+            image: a BGR array, a PIL image or a path, of the mask's size.
+            opacity: of the classes' colours, from 0 to 1.
+
+        Returns:
+            A new BGR image.
+        """
         frame = as_frame(image)
         if frame.size != self.mask.shape:
             raise failure("shape-mismatch", f"the image is {frame.size}, and the mask {self.mask.shape}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
@@ -17,12 +18,12 @@ from trtkit.graph.outputs import masks
 from trtkit.graph.source import Model
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
-from trtkit.vision.network import GpuNetwork, Network
+from trtkit.vision.network import GpuImageNetwork, ImageNetwork
 from trtkit.vision.pipeline import Pipeline
-from trtkit.vision.segment.lanes import GpuMaskLane, HostMaskLane, MaskLane, classes_in
+from trtkit.vision.segment.lanes import GpuMaskLane, HostMaskLane, MaskLane, class_count
 from trtkit.vision.segment.overlay import weight_for
 from trtkit.vision.segment.result import Segmentation
-from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, sides_of, usual_stride
+from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, default_stride, size_ranges
 from trtkit.vision.sources import OnError, frames
 
 _PROBE_SIDE = 64
@@ -31,21 +32,34 @@ _PROBE_SIDE = 64
 class Segmenter(Pipeline):
     """A UNet, or any network that scores each pixel, at the image's own resolution. Any number of threads may use it.
 
-    An image is padded to the network's stride. One that is larger than the model takes is done in overlapping tiles.
+    An image is padded to the network's stride. One that is larger than the model takes is split into overlapping tiles.
 
     Args:
         model: an engine, an ONNX model, or a `Runner`, which then stays open when the segmenter closes.
         threshold: for a model with one output channel, the probability above which a pixel is foreground. With more
             channels each pixel takes its best class.
-        scores: whether the output holds "logits" or "probabilities". By default a trial run tells.
+        scores: whether the output holds "logits" or "probabilities". By default this is detected from a test run.
         mean, std: the input is `(pixel / 255 - mean) / std`; a number, or one each for red, green and blue.
-        stride: what the input's sides must be multiples of. By default as the model records, or else 32.
-        tile: the longest side of one run, as a side or (height, width). By default the most that the model takes.
-        overlap: pixels that neighbouring tiles share, up to half a tile. Each decides its half of them.
-        opacity: of the classes' colours in the overlay.
+        stride: what the input's sides must be multiples of. By default from the model's metadata, or else 32.
+        tile: the maximum size of one run, as a side or (height, width). By default the largest that the model takes.
+        overlap: pixels that neighbouring tiles share, up to half a tile. Each tile writes its half of them.
+        opacity: of the classes' colours in the overlay, from 0 to 1.
         names: class names, background first, for a model that does not carry them.
-        channels: the order in arrays: "bgr", as OpenCV gives, or "rgb".
-        device: the GPU's number.
+        channels: the channel order of arrays: "bgr", as OpenCV gives, or "rgb".
+        device: the GPU's index.
+
+    Raises:
+        TrtkitError: `model-unsuitable` if the model does not take one image and score each pixel, `shape-mismatch` if
+            `stride` is too small for it, `invalid-argument` for a bad setting, or any error of `load`.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit import examples
+        >>> image, truth = examples.nuclei()
+        >>> with trtkit.Segmenter(examples.unet_model()) as segmenter:
+        ...     result = segmenter(image)
+        >>> result.mask.shape, result.dice(truth) > 0.8
+        ((512, 512), True)
     """
 
     steps = "padding and scaling, the model, the mask and the overlay"
@@ -68,19 +82,16 @@ class Segmenter(Pipeline):
     ) -> None:
         if scores not in (None, "logits", "probabilities"):
             raise failure("invalid-argument", f'scores must be "logits" or "probabilities", not {scores!r}')
-        if (
-            not isinstance(overlap, int)
-            or overlap < 0
-            or not (stride is None or (isinstance(stride, int) and stride > 0))
-        ):
+        valid_stride = stride is None or (isinstance(stride, int) and stride > 0)
+        if not valid_stride or not isinstance(overlap, int) or overlap < 0:
             raise failure("invalid-argument", "stride must be a whole number above 0, and overlap one of 0 or more")
-        masks.cut_for(threshold, True)
+        masks.cut_for(threshold, True)  # rejects a bad threshold before the model is loaded
         weight = weight_for(opacity)
         self.threshold, self.overlap = threshold, overlap
         with self._opening(model, names, channels, device) as runner:
-            self._network = network = Network(runner, ImageInput(runner, mean, std))
-            self.stride: int = stride or usual_stride(network.input)
-            self._sides = sides_of(network.input, self.stride, tile)
+            self._network = network = ImageNetwork(runner, ImageInput(runner, mean, std))
+            self.stride: int = stride or default_stride(network.input)
+            self._size_ranges = size_ranges(network.input, self.stride, tile)
             self.classes, bounded = self._probe()
             self.scores = scores or ("probabilities" if bounded else "logits")
             if self.classes == 1 and len(self.names) == 1:
@@ -96,25 +107,36 @@ class Segmenter(Pipeline):
         pixels = np.random.default_rng(0).integers(0, 256, (_PROBE_SIDE, _PROBE_SIDE, 3), np.uint8)
         pixels[: _PROBE_SIDE // 2], pixels[:, : _PROBE_SIDE // 3] = 0, 255
         tile = self.tiles(pixels.shape[:2])[0]
-        try:
+        with self._stride_hint(tile):
             found = self._network.scores(Frame(pixels), tile.spot, tile.size)
-        except TrtkitError as problem:
-            raise self._stride_hint(problem, tile) from None
-        return classes_in(found.shape, tile.size, self.runner.name), masks.are_probabilities(found)
+        return class_count(found.shape, tile.size, self.runner.name), masks.are_probabilities(found)
 
     def tiles(self, size: Sequence[int]) -> tuple[Tile, ...]:
-        """The runs that an image of this height and width takes."""
-        return cover((size[0], size[1]), self._sides, self.stride, self.overlap)
+        """The tiles that an image is split into, one for each run of the model.
+
+        Args:
+            size: the image's height and width.
+
+        Returns:
+            Tiles in row-major order, each with its input `size` and the `rows` and `columns` of the mask it writes.
+        """
+        return cover((size[0], size[1]), self._size_ranges, self.stride, self.overlap)
 
     def __call__(self, image: Any, *, threshold: float | None = None, overlay: bool = True) -> Segmentation:
-        """Segment one image: a path, a PIL image, or an array on the host or the GPU."""
+        """Segment one image.
+
+        Args:
+            image: a path, a PIL image, or an array on the host or the GPU.
+            threshold: overrides the segmenter's, for this call.
+            overlay: also paint the classes on a copy of the image.
+
+        Returns:
+            The mask and the overlay, at the image's size.
+        """
         frame = as_frame(image, self.channels)
-        tiles, cut = self.tiles(frame.size), self._cut(threshold)
-        with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane:
-            try:
-                mask, picture = lane.run(frame, tiles, cut, overlay)
-            except TrtkitError as problem:
-                raise self._stride_hint(problem, tiles[0]) from None
+        tiles, cut = self.tiles(frame.size), self._cutoff(threshold)
+        with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane, self._stride_hint(tiles[0]):
+            mask, picture = lane.run(frame, tiles, cut, overlay)
         return Segmentation(mask, picture, self.names, frame.source, frame.index, len(tiles))
 
     def stream(
@@ -122,9 +144,15 @@ class Segmenter(Pipeline):
     ) -> Iterator[Segmentation]:
         """Segment a folder, a video file or an iterable of images, in order, while later files are being decoded.
 
-        `on_error` is called with the error for an unreadable image, which is then skipped. By default it is raised.
+        Args:
+            source: a folder, a video file, an image, or an iterable of these.
+            threshold, overlay: as for one image.
+            on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
+
+        Returns:
+            An iterator with one `Segmentation` for each image.
         """
-        self._cut(threshold)
+        self._cutoff(threshold)
         return (self(frame, threshold=threshold, overlay=overlay) for frame in frames(source, self.channels, on_error))
 
     def timings(self, image: Any) -> Generator[float, None, None]:
@@ -132,21 +160,26 @@ class Segmenter(Pipeline):
         tiles = self.tiles(frame.size)
         with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane:
             while True:
-                yield lane.network.timed(lambda: lane.run(frame, tiles, self._cut(None), True))
+                yield lane.network.timed(lambda: lane.run(frame, tiles, self._cutoff(None), True))
 
-    def _cut(self, threshold: float | None) -> float:
+    def _cutoff(self, threshold: float | None) -> float:
         return masks.cut_for(self.threshold if threshold is None else threshold, self.scores == "probabilities")
 
-    def _stride_hint(self, problem: TrtkitError, tile: Tile) -> TrtkitError:
-        if problem.code != "shape-mismatch":
-            return problem
-        return failure(
-            "shape-mismatch",
-            f"the model cannot work on {tile.size[0]}x{tile.size[1]}; its stride is likely more than {self.stride}",
-            where=self.runner.name,
-            evidence=problem.report[0].evidence,
-            help="pass `stride`: 2 to the power of the number of times that the network halves its input",
-        )
+    @contextlib.contextmanager
+    def _stride_hint(self, tile: Tile) -> Iterator[None]:
+        """Report a shape mismatch inside the model as a wrong stride."""
+        try:
+            yield
+        except TrtkitError as problem:
+            if problem.code != "shape-mismatch":
+                raise
+            raise failure(
+                "shape-mismatch",
+                f"the model cannot work on {tile.size[0]}x{tile.size[1]}; its stride is likely more than {self.stride}",
+                where=self.runner.name,
+                evidence=problem.report[0].evidence,
+                help="pass `stride`: 2 to the power of the number of times that the network halves its input",
+            ) from None
 
     def close(self) -> None:
         super().close()
@@ -158,8 +191,8 @@ class Segmenter(Pipeline):
         return f"<Segmenter {self.runner.name}, {kind}, stride {self.stride}, {self.backend}>"
 
 
-def _lane(network: Network, classes: int, weight: int, results: OutputMemory | None, profile: int) -> MaskLane:
-    own = network.for_one_thread(profile)
-    if results and isinstance(own, GpuNetwork):
-        return GpuMaskLane(own, classes, weight, results)
-    return HostMaskLane(own, weight)
+def _lane(network: ImageNetwork, classes: int, weight: int, results: OutputMemory | None, profile: int) -> MaskLane:
+    per_thread = network.for_thread(profile)
+    if results and isinstance(per_thread, GpuImageNetwork):
+        return GpuMaskLane(per_thread, classes, weight, results)
+    return HostMaskLane(per_thread, weight)

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from trtkit.findings import failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.metrics import MaskOverlap
 from trtkit.graph.tensors import TensorSpec, is_float
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
 from trtkit.vision.segment.segmenter import Segmenter
-from trtkit.vision.segment.tiles import OVERLAP, cover, sides_of, usual_stride
+from trtkit.vision.segment.tiles import OVERLAP, cover, default_stride, size_ranges
 from trtkit.vision.task import Size, Task
 
 
-class Segment(Task):
+class SegmentTask(Task):
     pipeline, metric = Segmenter, MaskOverlap
 
     def recognises(self, image: TensorSpec, outputs: Sequence[TensorSpec], metadata: Mapping[str, Any]) -> bool:
@@ -26,9 +27,9 @@ class Segment(Task):
         return metadata.get("task") == "semantic" or (per_pixel and metadata.get("task") in (None, "classify"))
 
     def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
-        stride = usual_stride(image_input)
-        sides = sides_of(image_input, stride, max_side if image_input.declared[2:] == (-1, -1) else None)
-        return [(tile.spot, tile.size) for tile in cover(image, sides, stride, OVERLAP)]
+        stride = default_stride(image_input)
+        sizes = size_ranges(image_input, stride, max_side if image_input.declared[2:] == (-1, -1) else None)
+        return [(tile.spot, tile.size) for tile in cover(image, sizes, stride, OVERLAP)]
 
     def run_sizes(self, pipeline: Any, image: Size) -> list[Size]:
         return [tile.size for tile in pipeline.tiles(image)]
@@ -39,10 +40,12 @@ class Segment(Task):
     def score(self, pipeline: Any, images: Any, labels: Sequence[np.ndarray]) -> str:
         results = list(pipeline.stream(images, overlay=False))
         if len(results) != len(labels):
-            raise failure("invalid-argument", f"there are {len(results)} images, and {len(labels)} true masks")
+            raise failure(
+                "invalid-argument", f"got {plural(len(results), 'image')} and {plural(len(labels), 'true mask')}"
+            )
         pairs = zip(results, labels, strict=True)
         dice, iou = np.mean([(result.dice(mask), result.iou(mask)) for result, mask in pairs], axis=0)
         return f"against the true masks, mean Dice {dice:.4f} and IoU {iou:.4f}"
 
 
-TASK = Segment()
+TASK = SegmentTask()

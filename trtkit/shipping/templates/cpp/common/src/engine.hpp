@@ -57,7 +57,7 @@ public:
     bool prepare(const Shapes& shapes, const Tensors& values = {});
     void enqueue();
 
-    // For an output whose size depends on the data, these hold only once the stream has been waited for.
+    // For an output whose size depends on the data, these are valid only after the stream is synchronised.
     void* address(const std::string& name) const;
     const Shape& shape(const std::string& name) const;
     Type type(const std::string& name) const;

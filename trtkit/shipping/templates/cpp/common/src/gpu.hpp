@@ -22,7 +22,7 @@ inline void cuda_check(cudaError_t status, const char* call) {
 
 template <class Handle, auto destroy>
 struct Destroy {
-    void operator()(Handle handle) const { destroy(handle); }  // a destructor has nobody to tell of a failure
+    void operator()(Handle handle) const { destroy(handle); }  // a destructor cannot report a failure
 };
 template <class Handle, auto destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<Handle, destroy>>;

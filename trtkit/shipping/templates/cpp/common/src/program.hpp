@@ -72,8 +72,8 @@ int run_program(int argc, char** argv, std::string usage, Body body) {
     }
 }
 
-// `body(engine, tolerance)` says whether the results match the recording. The very engine that was recorded must
-// repeat itself; another one has other kernels, which round differently.
+// `body(engine, tolerance)` says whether the results match the recording. The engine that was recorded must
+// reproduce it; another one has other kernels, which round differently.
 template <class Body>
 int run_self_test(int argc, char** argv, Body body) {
     return run_program(argc, argv, "self_test [--engine FILE]", [&](const Arguments& arguments) {

@@ -15,7 +15,7 @@ struct Placement {
     int width, height, left, top;
 };
 
-// The bytes go up as they are, since strides cost the kernels nothing. From pinned memory the copy is quickest.
+// The bytes are uploaded as they are, since strides cost the kernels nothing. From pinned memory the copy is quickest.
 inline DeviceImage upload(const Stream& stream, DeviceBuffer& buffer, const Image& image) {
     image.check();
     stream.copy(buffer.reserve(image.size()), image.pixels, image.size());

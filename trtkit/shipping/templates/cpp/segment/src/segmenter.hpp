@@ -4,7 +4,7 @@
 #include "model.hpp"
 #include "network.hpp"
 
-// Views of the Segmenter's pinned memory, which hold until its next `start`.
+// Views of the Segmenter's pinned memory, which are valid until its next `start`.
 struct Segmentation {
     Image mask;     // one channel of class numbers, 0 for the background
     Image overlay;  // BGR, with the classes painted on; its pixels are null unless `Segmenter::overlay` is set

@@ -6,10 +6,10 @@
 #include <utility>
 #include <vector>
 
-// The least height and width of an input, then the greatest.
+// The minimum height and width of an input, then the maximum.
 using Sides = std::array<int, 4>;
 
-// Along one axis: the tiles' length, and for each tile where it starts and the part of the image that it decides.
+// Along one axis: the tiles' length, and for each tile where it starts and the part of the mask that it writes.
 struct Cut {
     struct Part {
         int start, first, end;
