@@ -14,12 +14,30 @@ from pathlib import Path
 import numpy as np
 
 import trtkit
-from trtkit.measure.accuracy import mean_average_precision, yolo_labels
+from trtkit.files import read_text
+from trtkit.findings import failure
+from trtkit.measure.accuracy import mean_average_precision
 from trtkit.vision.sources import image_files
 
 
 def images_of(dataset: Path) -> list[Path]:
     return image_files(dataset / "images" / "val2017")
+
+
+def yolo_labels(path: Path, size: tuple[int, int]) -> trtkit.Detections:
+    """The boxes in a YOLO label file, for an image of `size`: height and width.
+
+    Each line has a class, then centre and size as fractions of the image, and perhaps a score.
+    """
+    lines = read_text(path).splitlines() if path.exists() and path.stat().st_size else []  # an empty scene has none
+    rows = [line.split() for line in lines if line.strip()]
+    try:
+        table = np.array([[*row, "1"] if len(row) == 5 else row for row in rows], np.float32).reshape(len(rows), 6)
+    except ValueError:
+        raise failure("file-unreadable", f"`{path.name}` does not have five or six numbers on each line") from None
+    centres, halves = table[:, 1:3], table[:, 3:5] / 2
+    boxes = np.hstack([centres - halves, centres + halves]) * np.array(size[::-1] * 2, np.float32)
+    return trtkit.Detections(boxes, table[:, 5], table[:, 0].astype(np.int64))
 
 
 Pairs = list[tuple[trtkit.Detections, trtkit.Detections]]

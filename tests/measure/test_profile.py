@@ -73,13 +73,13 @@ def test_newer_records_name_their_nodes(tmp_path):
     ],
 )
 def test_names_lead_to_nodes(name, expected):
-    (layer,) = nodes.from_model([layers.timed(name, 1)], chain("a", "a_1", "f(x) + 1, y", "b", ""))
+    (layer,) = nodes.from_model([layers.from_time(name, 1)], chain("a", "a_1", "f(x) + 1, y", "b", ""))
     assert list(layer.nodes) == expected
 
 
 def test_layers_that_share_a_name_or_lack_a_record_keep_their_place():
-    details = [layers.described(name) for name in ("a", "constant", "a")]
-    times = [layers.timed(name, ms) for name, ms in (("a", 1), ("extra", 2), ("a", 3))]
+    details = [layers.from_record(name) for name in ("a", "constant", "a")]
+    times = [layers.from_time(name, ms) for name, ms in (("a", 1), ("extra", 2), ("a", 3))]
     merged = [(layer.name, layer.ms) for layer in layers.merged(details, times)]
     assert merged == [("a", 1), ("extra", 2), ("constant", None), ("a", 3)]
 
@@ -115,7 +115,7 @@ def test_layers_are_judged(tmp_path, extra, code):
 def test_a_graph_that_is_in_use_is_only_noted():
     def severities(engine, direct):
         times = TimeProfile("", "", stages={"engine": engine}, direct_ms=direct, graph_ms=0.7, enqueue_ms=0.9)
-        return [finding.severity for finding in bottlenecks.judge(times)]
+        return [finding.severity for finding in bottlenecks.diagnose(times)]
 
     assert (severities(0.7, 1.1), severities(1.1, 1.1), severities(0.72, 0.72)) == (["note"], ["warning"], [])
 
@@ -140,7 +140,7 @@ def test_another_model_is_noticed(tmp_path):
         ('[\n  { "count" : 0 }\n]', "lists nothing"),
         ('{"a": 1}', "not a profile"),
         ('[{"name": "a", "averageMs": "fast"}]', "'fast'"),
-        ('[{"name": "a", "averageMs": NaN}]', "no time"),
+        ('[{"name": "a", "averageMs": NaN}]', "not a valid time"),
         ('[{"computeMs": 1}]', "h2dMs"),
         ('{"Layers": [3]}', "cannot be read"),
         ('{"format": "trtkit-profile", "version": 2}', "version 2"),
@@ -202,8 +202,8 @@ def test_the_command_picks_the_pipeline_for_an_image():
 
 @pytest.mark.parametrize("timed", ["", " [profile 1]", None])
 def test_only_one_optimisation_profile_is_listed(timed):
-    details = [layers.described(name + mark) for mark in ("", " [profile 1]") for name in ("constant", "a")]
-    merged = layers.merged(details, [] if timed is None else [layers.timed("a" + timed, 1)])
+    details = [layers.from_record(name + mark) for mark in ("", " [profile 1]") for name in ("constant", "a")]
+    merged = layers.merged(details, [] if timed is None else [layers.from_time("a" + timed, 1)])
     assert [layer.name for layer in merged] == [name + (timed or "") for name in ("constant", "a")]
 
 

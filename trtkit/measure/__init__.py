@@ -1,1 +1,1 @@
-"""Is it right, and how fast is it?"""
+"""Accuracy and speed: `compare`, `benchmark`, `profile` and mAP."""

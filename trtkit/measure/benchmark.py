@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,17 +15,32 @@ from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Report, failure, markup, terminal
 from trtkit.findings.result import Result
+from trtkit.findings.terminal import plural
 from trtkit.graph.source import Model
 from trtkit.render import charts
 from trtkit.vision.images import as_frame
 from trtkit.vision.pipeline import Pipeline
 
-_LEAST_RUNS = 5
+_MIN_RUNS = 5
+_PERCENTILES = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}
 
 
 @dataclass(frozen=True, repr=False)
 class Timing(Result):
-    """`samples_ms` are by `clock`. `wall_ms` is the median of the host's clock around the same, synchronised, runs."""
+    """The result of `benchmark`: the latency of each run, and the conditions it was measured under.
+
+    Attributes:
+        name: the model's name.
+        backend: what ran it, such as "TensorRT 10.7.0 on NVIDIA L4".
+        includes: which steps a run's time covers.
+        clock: "CUDA events" or "host clock".
+        shapes: of each input, by name.
+        warmup: how many warm-up runs came first.
+        samples_ms: the time of each run, by `clock`.
+        median_ms: their median.
+        wall_ms: the median wall-clock time of the same, synchronised, runs.
+        report: warnings from loading the model.
+    """
 
     name: str
     backend: str
@@ -38,6 +53,14 @@ class Timing(Result):
     report: Report = field(default_factory=Report)
 
     def percentile(self, rank: float) -> float:
+        """A percentile of the latency.
+
+        Args:
+            rank: from 0 to 100, such as 99 for p99.
+
+        Returns:
+            Milliseconds.
+        """
         return float(np.percentile(self.samples_ms, rank))
 
     @property
@@ -45,15 +68,15 @@ class Timing(Result):
         return self.percentile(50)
 
     def rows(self) -> list[tuple[str, str]]:
-        ranks = (("min", 0), ("p90", 90), ("p99", 99), ("max", 100))
-        spread = ", ".join(f"{label} {self.percentile(rank):.3f}" for label, rank in ranks)
+        """The printed table, as (label, text) pairs."""
+        spread = ", ".join(f"{name} {self.percentile(rank):.3f}" for name, rank in _PERCENTILES.items() if rank != 50)
         clock = self.clock + (f"; {self.wall_ms:.3f} ms by the host's clock" if self.clock == "CUDA events" else "")
         return [
             ("model", f"{self.name} in {self.backend}"),
             ("median", f"{self.median_ms:.3f} ms ({spread})"),
             ("includes", self.includes),
             ("input", ", ".join(f"{name} {shape}" for name, shape in self.shapes.items())),
-            ("method", f"{len(self.samples_ms)} runs after {self.warmup} warm-ups, {clock}"),
+            ("method", f"{plural(len(self.samples_ms), 'run')} after {plural(self.warmup, 'warm-up')}, {clock}"),
         ]
 
     def to_text(self) -> str:
@@ -63,13 +86,12 @@ class Timing(Result):
         return markup.table((), self.rows()) + charts.histograms("", {"": self.samples_ms}).to_html()
 
     def to_dict(self) -> dict[str, Any]:
-        ranks = {"min_ms": 0, "median_ms": 50, "p90_ms": 90, "p99_ms": 99, "max_ms": 100}
         return {
             **self.report.to_dict(),
             **{key: getattr(self, key) for key in ("name", "backend", "includes", "clock", "warmup", "wall_ms")},
             "shapes": {name: list(shape) for name, shape in self.shapes.items()},
             "runs": len(self.samples_ms),
-            **{key: self.percentile(rank) for key, rank in ranks.items()},
+            **{f"{name}_ms": self.percentile(rank) for name, rank in _PERCENTILES.items()},
         }
 
 
@@ -86,10 +108,27 @@ def benchmark(
     """Time one run after another: with CUDA events for an engine, and by the host's clock for an ONNX model.
 
     Args:
-        feeds: the input, or for a `Detector`, `Segmenter` or `Classifier` the image. By default seeded random input,
-            at `shapes` if given.
+        model: an engine, an ONNX model, a `Runner`, or a `Detector`, `Segmenter` or `Classifier`.
+        feeds: the input, or for those three the image. By default seeded random input.
+        shapes: the shape of each random input, by name, for a model with dynamic axes.
+        runs: how many runs to time.
+        warmup: how many untimed runs come first.
         transfers: count the copies to and from the GPU. False times the engine alone.
         seconds: stop early after this long, once there are five runs. Warm-up gets a quarter as long.
+
+    Returns:
+        A `Timing` with the latency of every run.
+
+    Raises:
+        TrtkitError: `invalid-argument` for a bad count or a pipeline without an image, `input-shape-not-set` if a
+            dynamic input needs `shapes`, or any error of `load` and `Runner.run`.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit import examples
+        >>> timing = trtkit.benchmark(examples.mnist_model(), runs=5, warmup=1)
+        >>> len(timing.samples_ms), timing.clock
+        (5, 'host clock')
     """
     if runs < 1 or warmup < 0:
         raise failure("invalid-argument", "runs must be at least 1, and warmup at least 0")
@@ -99,26 +138,24 @@ def benchmark(
             if feeds is None or not transfers:
                 raise failure("invalid-argument", f"a {type(model).__name__} is timed on an image, with its transfers")
             frame = as_frame(feeds, model.channels)
-            timings, given = model.timings(frame), {"image": frame.array}
-            includes = "upload, " * on_gpu + f"{model.steps}; not reading the image file"
+            timings, inputs = model.timings(frame), {"image": frame.array}
+            steps = f"upload, {model.steps}" if on_gpu else model.steps
+            includes = f"{steps}; not reading the image file"
         else:
             feeds = runner.sample(shapes) if feeds is None else feeds
             timings = runner.timings(feeds, transfers=transfers)
-            given = dict(feeds) if isinstance(feeds, Mapping) else dict.fromkeys(runner.inputs, feeds)
-            includes = "the model alone"
-            if on_gpu:
-                includes = (
-                    "the engine, with copies of inputs and outputs" if transfers else "the engine alone, no copies"
-                )
+            inputs = dict(feeds) if isinstance(feeds, Mapping) else dict.fromkeys(runner.inputs, feeds)
+            engine = "the engine, with copies of inputs and outputs" if transfers else "the engine alone, no copies"
+            includes = engine if on_gpu else "the model alone"
         with contextlib.closing(timings):
             warmed = len(_collect(timings, warmup, None if seconds is None else seconds / 4, 1))
-            samples, walls = zip(*_collect(timings, runs, seconds, _LEAST_RUNS), strict=True)
+            samples, walls = zip(*_collect(timings, runs, seconds, _MIN_RUNS), strict=True)
     return Timing(
         name=runner.name,
         backend=runner.backend,
         includes=includes,
         clock="CUDA events" if on_gpu else "host clock",
-        shapes={name: tuple(getattr(array, "shape", None) or np.shape(array)) for name, array in given.items()},
+        shapes={name: tuple(getattr(array, "shape", None) or np.shape(array)) for name, array in inputs.items()},
         warmup=warmed,
         samples_ms=list(samples),
         wall_ms=float(np.median(walls)),
@@ -126,14 +163,12 @@ def benchmark(
     )
 
 
-def _collect(
-    timings: Generator[float, None, None], count: int, seconds: float | None, least: int
-) -> list[tuple[float, float]]:
+def _collect(timings: Iterator[float], count: int, seconds: float | None, min_count: int) -> list[tuple[float, float]]:
     samples: list[tuple[float, float]] = []
     began = time.perf_counter()
     while len(samples) < count:
         started = time.perf_counter()
-        if seconds is not None and len(samples) >= least and started - began > seconds:
+        if seconds is not None and len(samples) >= min_count and started - began > seconds:
             break
         samples.append((next(timings), (time.perf_counter() - started) * 1000))
     return samples

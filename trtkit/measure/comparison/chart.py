@@ -1,4 +1,4 @@
-"""A comparison's errors against what was allowed."""
+"""A bar chart of each output's error, relative to its tolerance."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _bar(output: Difference) -> charts.Bar:
     if output.items and output.allowed and (output.max_error <= output.allowed or not output.passed):
         share = output.max_error / output.allowed
         text = f"{share:.1%}" if share < 10 else f"{share:.3g} times"
-    else:  # judged by another rule than one limit on each value
+    else:  # checked by some other rule than an element-wise tolerance
         share = 0 if output.passed else 2
         text = f"error {output.max_error:.3g}" if output.items else output.problem
     verdict, colour = ("ok", style.GREEN) if output.passed else ("FAILED", style.RED)

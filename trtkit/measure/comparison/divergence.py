@@ -1,4 +1,4 @@
-"""Walking a graph in order, to find the first tensor on which two runs part ways."""
+"""Layer-wise comparison: find the first tensor, in graph order, on which two runs diverge."""
 
 from __future__ import annotations
 
@@ -36,17 +36,15 @@ def locate(reference: Runner, candidate: Runner, sample: Any, tolerance: Toleran
     if candidate.source is not None:
         job = functools.partial(_between_models, source, candidate.source, feeds, tolerance)
     else:
-        job = functools.partial(_against, source, feeds, _engine_tensors(source, candidate, feeds), tolerance)
-    found = calls.call("ONNX Runtime", job, timeout=_TIMEOUT)
-    if found is None:
-        advice = "exposing them changes which layers are fused and their precision, so that is the likely cause"
-        return note(
-            "first-divergence", "no tensor differs once all are made outputs", help="" if candidate.source else advice
-        )
-    return found
+        job = functools.partial(_first_divergence, source, feeds, _engine_tensors(source, candidate, feeds), tolerance)
+    if found := calls.call("ONNX Runtime", job, timeout=_TIMEOUT):
+        return found
+    advice = "exposing them changes which layers are fused and their precision, so that is the likely cause"
+    message = "no tensor differs once all are made outputs"
+    return note("first-divergence", message, help="" if candidate.source else advice)
 
 
-def _computed(source: Source) -> list[str]:
+def _activations(source: Source) -> list[str]:
     """The float tensors that depend on the input, in the order in which they are made."""
     nodes, floats = source.proto.graph.node, float_tensors(source.proto)
     live = Topology(nodes).computed_from(source.inputs, through_shapes=False)
@@ -55,7 +53,7 @@ def _computed(source: Source) -> list[str]:
 
 
 def _exposed(source: Source) -> onnx.ModelProto:
-    return expose(source, _computed(source)).model
+    return expose(source, _activations(source)).model
 
 
 def _engine_tensors(source: Source, engine: Runner, feeds: Feeds) -> Feeds:
@@ -67,38 +65,29 @@ def _engine_tensors(source: Source, engine: Runner, feeds: Feeds) -> Feeds:
     model = calls.call("ONNX", functools.partial(_exposed, source), timeout=_TIMEOUT)
     shapes = {name: feeds[name].shape for name, spec in source.inputs.items() if spec.dynamic}
     with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
-        built = build(
-            model, Path(folder) / "all.engine", precision=record.precision, shapes=shapes, flavour=record.flavour
-        )
+        path = Path(folder) / "all.engine"
+        built = build(model, path, precision=record.precision, shapes=shapes, flavour=record.flavour)
         with load(built) as runner:
             return {name: array.copy() for name, array in runner.run(feeds).items()}
 
 
 def _between_models(reference: Source, candidate: Source, feeds: Feeds, tolerance: Tolerance) -> Finding | None:
     given = {name: feeds[name].astype(spec.dtype) for name, spec in candidate.inputs.items()}
-    return _against(reference, feeds, Evaluator(candidate, _computed(candidate))(given), tolerance)
+    return _first_divergence(reference, feeds, Evaluator(candidate, _activations(candidate))(given), tolerance)
 
 
-def _against(reference: Source, feeds: Feeds, got: Feeds, tolerance: Tolerance) -> Finding | None:
-    wanted = Evaluator(reference, _computed(reference))(feeds)
+def _first_divergence(reference: Source, feeds: Feeds, actual: Feeds, tolerance: Tolerance) -> Finding | None:
+    expected = Evaluator(reference, _activations(reference))(feeds)
     for node in reference.proto.graph.node:
         for name in node.output:
-            other = got.get(name, got.get(f"{name}_fp16"))  # as trtkit's FP16 conversion calls it
-            if (
-                name in wanted
-                and other is not None
-                and not (found := difference(name, wanted[name], other, tolerance)).passed
-            ):
+            other = actual.get(name, actual.get(f"{name}_fp16"))  # as trtkit's FP16 conversion calls it
+            if name not in expected or other is None:
+                continue
+            found = difference(name, expected[name], other, tolerance)
+            if not found.passed:
                 what = "is not finite" if found.problem == "output-not-finite" else "differs"
-                peak = f"; it reaches {abs(wanted[name]).max(initial=0):.3g} in the reference"
-                advice = (
-                    "if precision is the cause, `trtkit.fix` with real samples, or its `keep`, holds this node in FP32"
-                )
-                return error(
-                    "first-divergence",
-                    f"`{name}` is the first tensor that {what}",
-                    where=label(node),
-                    evidence=found.detail + peak,
-                    help=advice,
-                )
+                message = f"`{name}` is the first tensor that {what}"
+                evidence = f"{found.detail}; it reaches {abs(expected[name]).max(initial=0):.3g} in the reference"
+                advice = "if precision is the cause, keep this node in FP32: give `trtkit.fix` real samples, or `keep`"
+                return error("first-divergence", message, where=label(node), evidence=evidence, help=advice)
     return None

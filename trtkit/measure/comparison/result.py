@@ -16,7 +16,17 @@ _HEADER = ("output", "largest error", "allowed", "mean error", "verdict")
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Result):
-    """`reference` and `candidate` say what ran each side, and `precision` which tolerances applied."""
+    """The result of `compare`.
+
+    Attributes:
+        reference, candidate: each side's name, and what ran it.
+        precision: which tolerances applied: "fp32", "fp16" or "int8".
+        samples: how many inputs were compared.
+        outputs: for each output, its largest and mean error, the tolerance, and whether it passed.
+        task: the task's own metric, such as matched boxes, Dice or top-1 agreement; None if none applies.
+        report: the mismatches, and notes on what the comparison could not show.
+        passed: True if the report has no error.
+    """
 
     reference: str
     candidate: str
@@ -31,19 +41,18 @@ class Comparison(Result):
         return self.report.ok
 
     def headline(self) -> str:
+        """The verdict in one line."""
         verdict = "agrees with" if self.passed else "differs from"
-        runs = f"{self.samples} input{'s' * (self.samples != 1)}"
+        runs = terminal.plural(self.samples, "input")
         return f"{self.candidate} {verdict} {self.reference} ({self.precision} tolerances, {runs})"
 
     def _rows(self) -> list[tuple[str, ...]]:
-        return [
-            (
-                part.name,
-                *(f"{value:.3g}" if part.items else "-" for value in (part.max_error, part.allowed, part.mean_error)),
-                "ok" if part.passed else "FAILED",
-            )
-            for part in self.outputs
-        ]
+        rows = []
+        for output in self.outputs:
+            errors = (output.max_error, output.allowed, output.mean_error)
+            cells = [f"{value:.3g}" if output.items else "-" for value in errors]
+            rows.append((output.name, *cells, "ok" if output.passed else "FAILED"))
+        return rows
 
     def to_text(self) -> str:
         parts = [terminal.printable(self.headline()), terminal.table(_HEADER, self._rows()) if self.outputs else ""]

@@ -1,1 +1,1 @@
-"""The parts of `profile`: taking times, reading exported ones, and making sense of them."""
+"""The parts of `profile`: timing layers, reading trtexec's exports, and diagnosing bottlenecks."""

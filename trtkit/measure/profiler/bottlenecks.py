@@ -1,4 +1,4 @@
-"""What the times say: each rule names one cost that is large and can be cut."""
+"""Bottleneck diagnosis: each rule reports one cost that is large and can be reduced."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ from trtkit.measure.profiler.result import TimeProfile, shortened
 PROCESSING = "pre- and post-processing"
 
 
-def judge(times: TimeProfile) -> Iterator[Finding]:
-    for rule in (_launches, _copies, _processing, _reformats, _fallback, _dominant, _spread, _details):
+def diagnose(times: TimeProfile) -> Iterator[Finding]:
+    for rule in (_launch_bound, _copy_bound, _processing_bound, _reformats, _fallback, _dominant, _jitter, _no_details):
         yield from rule(times)
 
 
-def _listed(times: TimeProfile, layers: Iterable[Layer]) -> str:
+def _top_three(times: TimeProfile, layers: Iterable[Layer]) -> str:
     slowest = sorted(layers, key=lambda layer: -(layer.ms or 0))[:3]
     return "\n".join(f"{times.share(layer.ms):.1%} {shortened(layer.label, 100)}" for layer in slowest)
 
 
-def _launches(times: TimeProfile) -> Iterator[Finding]:
+def _launch_bound(times: TimeProfile) -> Iterator[Finding]:
     engine, direct, graph = times.stages.get("engine"), times.direct_ms, times.graph_ms
     if direct and graph:
         if direct < 1.15 * graph:
@@ -48,7 +48,7 @@ def _launches(times: TimeProfile) -> Iterator[Finding]:
         yield warning("launch-bound", message, evidence=evidence, help=advice)
 
 
-def _copies(times: TimeProfile) -> Iterator[Finding]:
+def _copy_bound(times: TimeProfile) -> Iterator[Finding]:
     upload, download = (times.stages.get(name, 0) for name in ("upload", "download"))
     share = (upload + download) / (sum(times.stages.values()) or 1)
     if share < 0.3:
@@ -70,7 +70,7 @@ def _copies(times: TimeProfile) -> Iterator[Finding]:
     yield warning("copy-bound", f"copies take {share:.0%} of a run", evidence=evidence, help=advice)
 
 
-def _processing(times: TimeProfile) -> Iterator[Finding]:
+def _processing_bound(times: TimeProfile) -> Iterator[Finding]:
     share = times.stages.get(PROCESSING, 0) / (sum(times.stages.values()) or 1)
     if share >= 0.4:
         advice = "a faster model would gain little; use smaller images, a higher confidence, or `overlay=False`"
@@ -79,13 +79,12 @@ def _processing(times: TimeProfile) -> Iterator[Finding]:
 
 def _reformats(times: TimeProfile) -> Iterator[Finding]:
     if (share := times.share(times.reformat_ms)) >= 0.15:
-        layers = [layer for layer in times.layers if layer.reformat and layer.ms]
         yield warning(
             "reformat-cost",
             f"reformat layers take {share:.0%} of the layers' time",
-            evidence=_listed(times, layers),
+            evidence=_top_three(times, (layer for layer in times.layers if layer.reformat and layer.ms)),
             help="keep neighbouring nodes in one precision, use channel counts that are multiples of 8 (32 for INT8), "
-            "and give the model FP16 inputs and outputs; copies into a Concat go when its inputs have no other reader",
+            "and give the model FP16 inputs and outputs; a Concat needs no copies if its inputs have no other consumer",
         )
 
 
@@ -96,7 +95,9 @@ def _fallback(times: TimeProfile) -> Iterator[Finding]:
         yield warning(
             "precision-fallback",
             f"FP32 layers take {share:.0%} of the layers' time, though others run in {narrow.upper()}",
-            evidence=_listed(times, (item for item in times.layers if item.precision == "fp32" and not item.reformat)),
+            evidence=_top_three(
+                times, (item for item in times.layers if item.precision == "fp32" and not item.reformat)
+            ),
             help="unless they must stay FP32 to avoid overflow, convert or quantise these nodes too; "
             "the builder also keeps FP32 where it measured that to be faster",
         )
@@ -115,24 +116,22 @@ def _dominant(times: TimeProfile) -> Iterator[Finding]:
         )
 
 
-def _spread(times: TimeProfile) -> Iterator[Finding]:
-    if len(times.samples_ms) >= 20:
-        median, high = np.percentile(times.samples_ms, (50, 90))
-        if high > 1.3 * median and high - median > 0.02:
-            yield note(
-                "timing-unstable",
-                "run times vary widely, so small differences mean little",
-                evidence=f"median {median:.3f} ms, p90 {high:.3f} ms",
-                help="stop other programs, and measure again; `nvidia-smi -q -d PERFORMANCE` shows throttling",
-            )
-
-
-def _details(times: TimeProfile) -> Iterator[Finding]:
-    if times.layers and not any(layer.kind for layer in times.layers):
+def _jitter(times: TimeProfile) -> Iterator[Finding]:
+    if len(times.samples_ms) < 20:
+        return
+    median, high = np.percentile(times.samples_ms, (50, 90))
+    if high > 1.3 * median and high - median > 0.02:
         yield note(
-            "layer-details-missing",
-            "only the layers' names are known, and not their types, precisions or connections",
-            help=f"export them too: `{COMMAND}`"
-            if times.backend == BACKEND
-            else "build the engine with trtkit, or with `trtexec --profilingVerbosity=detailed`",
+            "timing-unstable",
+            "run times vary widely, so small differences mean little",
+            evidence=f"median {median:.3f} ms, p90 {high:.3f} ms",
+            help="stop other programs, and measure again; `nvidia-smi -q -d PERFORMANCE` shows throttling",
         )
+
+
+def _no_details(times: TimeProfile) -> Iterator[Finding]:
+    if times.layers and not any(layer.kind for layer in times.layers):
+        message = "only the layers' names are known, and not their types, precisions or connections"
+        rebuild = "build the engine with trtkit, or with `trtexec --profilingVerbosity=detailed`"
+        advice = f"export them too: `{COMMAND}`" if times.backend == BACKEND else rebuild
+        yield note("layer-details-missing", message, help=advice)

@@ -26,7 +26,7 @@ COMMAND = (
 _STAGES = {"upload": ("h2dMs", "inMs"), "engine": ("computeMs",), "download": ("d2hMs", "outMs")}
 _PROFILE_NAME = re.compile(r'(\{ "name" : ")(.*?)(", "timeMs" : )', re.DOTALL)
 _NOT_A_NUMBER = re.compile(r'(?<=" : )-?(nan(\(\w+\))?|inf)(?=\s*[,}])')
-_DAMAGE = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
+_MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, OverflowError, RecursionError)
 
 
 def read(paths: Sequence[files.PathLike]) -> TimeProfile:
@@ -50,12 +50,8 @@ def read(paths: Sequence[files.PathLike]) -> TimeProfile:
         return found["a saved profile"][1]
     contents = {kind: content for kind, (_, content) in found.items()}
     details, times = contents.get("layer records", []), contents.get("layer times", [])
-    if (
-        details
-        and times
-        and 2 * len({item.name for item in details} & {item.name for item in times})
-        < min(len(details), sum("{ForeignNode[" not in item.name for item in times))
-    ):
+    shared = {item.name for item in details} & {item.name for item in times}
+    if 2 * len(shared) < min(len(details), sum("{ForeignNode[" not in item.name for item in times)):
         first, second = found["layer records"][0], found["layer times"][0]
         raise _invalid(first, f"describes another engine than `{second.name}`", "most layer names differ")
     name = ", ".join(path.name for path, _ in found.values())
@@ -65,10 +61,10 @@ def read(paths: Sequence[files.PathLike]) -> TimeProfile:
 def _load(path: Path) -> tuple[str, Any]:
     text = read_text(files.readable(path, "timing-file-invalid"))
     try:
-        return _understood(_parse(text))
+        return _identify(_parse(text))
     except json.JSONDecodeError as problem:
         raise _invalid(path, "is cut short or is not JSON", str(problem)) from None
-    except _DAMAGE as problem:
+    except _MALFORMED as problem:
         reason = f"{problem} is missing" if isinstance(problem, KeyError) else str(problem)
         raise _invalid(path, "has a record that cannot be read", reason) from None
 
@@ -84,9 +80,9 @@ def _parse(text: str) -> Any:
         return json.loads(_NOT_A_NUMBER.sub("null", text), strict=False)
 
 
-def _understood(data: Any) -> tuple[str, Any]:
+def _identify(data: Any) -> tuple[str, Any]:
     if isinstance(data, dict) and data.get("format") == FORMAT:
-        return "a saved profile", _saved(data)
+        return "a saved profile", _saved_profile(data)
     described = isinstance(data, dict) and "Layers" in data
     rows = data["Layers"] if described else data
     if not isinstance(rows, list):
@@ -95,10 +91,10 @@ def _understood(data: Any) -> tuple[str, Any]:
     if not rows or keys == {"count"}:
         raise ValueError("it lists nothing; with CUDA graphs, older trtexec needs --separateProfileRun")
     if described or "LayerType" in keys:
-        return "layer records", [layers.described(row) for row in rows]
+        return "layer records", [layers.from_record(row) for row in rows]
     if "averageMs" in keys:
         timed = (row for row in rows if row.keys() != {"count"})
-        return "layer times", [layers.timed(str(row["name"]), _ms(row, "medianMs", "averageMs")) for row in timed]
+        return "layer times", [layers.from_time(str(row["name"]), _ms(row, "medianMs", "averageMs")) for row in timed]
     return ("run times", _run_times(rows)) if "computeMs" in keys else ("", None)
 
 
@@ -107,7 +103,7 @@ def _ms(row: Mapping[str, Any], *keys: str) -> float:
     key = next((key for key in keys if key in row), keys[0])
     value = row[key]
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value) or value < 0:
-        raise ValueError(f"{key} is {value!r}, which is no time")
+        raise ValueError(f"{key} is {value!r}, which is not a valid time")
     return float(value)
 
 
@@ -121,7 +117,7 @@ def _run_times(rows: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _saved(data: dict[str, Any]) -> TimeProfile:
+def _saved_profile(data: dict[str, Any]) -> TimeProfile:
     if data["version"] != VERSION:
         raise ValueError(f"it has format version {data['version']!r}, and this trtkit reads {VERSION}")
     optional = {key: None if data[key] is None else _ms(data, key) for key in ("enqueue_ms", "direct_ms", "graph_ms")}

@@ -21,7 +21,7 @@ _COPY = re.compile(r"^Reformatting CopyNode for |( copy|_copy_(in|out)put)( \[pr
 
 @dataclass(frozen=True)
 class Layer:
-    """One step of an engine.
+    """One layer of an engine, after fusion.
 
     Attributes:
         ms: its median time in one run; None if it was not timed.
@@ -74,18 +74,15 @@ def parse_inspector(text: str) -> Any:
         return json.loads(_NAME_LINE.sub(escaped, text), strict=False)
 
 
-def timed(name: str, ms: float) -> Layer:
+def from_time(name: str, ms: float) -> Layer:
     return Layer(name, ms, reformat=bool(_COPY.search(name)))
 
 
-def described(record: str | Mapping[str, Any]) -> Layer:
+def from_record(record: str | Mapping[str, Any]) -> Layer:
     """A record is a bare name unless the engine was built with detailed profiling verbosity."""
     if isinstance(record, str):
         record = {"Name": record}
     name, kind = str(record["Name"]), str(record.get("LayerType", ""))
-    inputs, outputs = (
-        tuple(str(item.get("Name", "")) for item in record.get(key, ())) for key in ("Inputs", "Outputs")
-    )
     return Layer(
         name,
         kind=kind,
@@ -93,8 +90,8 @@ def described(record: str | Mapping[str, Any]) -> Layer:
         nodes=tuple(dict.fromkeys(_NODE_IN_METADATA.findall(str(record.get("Metadata", ""))))),
         # TensorRT also gives the type Reformat to layers that do an ONNX node's work: casts, slices, quantisation.
         reformat=bool(_COPY.search(name)) or (kind == "Reformat" and record.get("Origin") in (None, "REFORMAT")),
-        inputs=inputs,
-        outputs=outputs,
+        inputs=tuple(str(item.get("Name", "")) for item in record.get("Inputs", ())),
+        outputs=tuple(str(item.get("Name", "")) for item in record.get("Outputs", ())),
         tactic=str(record.get("TacticName", "")),
     )
 
@@ -122,11 +119,11 @@ def merged(details: Sequence[Layer], times: Sequence[Layer]) -> list[Layer]:
     ran = {layer.name for layer in times}
     number = max(map(_profile_of, times), default=min(map(_profile_of, details), default=0))
     known = numbered((item.name, item) for item in details if item.name in ran or _profile_of(item) == number)
-    strangers: dict[tuple[str, int] | None, list[Layer]] = collections.defaultdict(list)
+    unlisted: dict[tuple[str, int] | None, list[Layer]] = collections.defaultdict(list)
     last = None
     for key, layer in numbered((layer.name, layer) for layer in times).items():
         if key in known:
             known[key], last = replace(known[key], ms=layer.ms), key
         else:
-            strangers[last].append(layer)
-    return [*strangers[None], *(item for key, layer in known.items() for item in (layer, *strangers[key]))]
+            unlisted[last].append(layer)
+    return [*unlisted[None], *(item for key, layer in known.items() for item in (layer, *unlisted[key]))]

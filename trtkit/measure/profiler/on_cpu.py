@@ -70,7 +70,7 @@ def _traced(
 
 
 def _events(trace: str) -> list[dict[str, Any]]:
-    """One event is one line. Some versions do not escape names, and a line that this spoils is left out."""
+    """One event is one line. Some versions do not escape names, and a line that this breaks is skipped."""
     events = []
     for line in trace.splitlines():
         if "_kernel_time" in line:
@@ -88,14 +88,14 @@ def _layers(original: onnx.GraphProto, optimised: onnx.GraphProto, events: list[
     layers = []
     for node in optimised.node:
         own = traced[node.name][_WARMUP:]
-        absorbed = sorted(topology.ancestors(node.output, stop=kept), reverse=True)  # the nodes fused into this one
+        fused = sorted(topology.ancestors(node.output, stop=kept), reverse=True)  # the nodes fused into this one
         layers.append(
             Layer(
                 node.name,
                 statistics.median(event["dur"] for event in own) / 1000 if own else None,
                 kind=node.op_type,
                 precision=_precision(own[0]["args"]) if own else "",
-                nodes=tuple(node_name(topology.nodes[index]) for index in absorbed),
+                nodes=tuple(node_name(topology.nodes[index]) for index in fused),
                 inputs=tuple(reads(node)),
                 outputs=tuple(node.output),
             )

@@ -62,24 +62,24 @@ def inspector_json(context: RunContext) -> str:
 
 def layer_runs(context: RunContext, runs: int, *, as_graph: bool) -> list[Run]:
     """What the profiler reports for each run. Inside a graph, a layer's time includes no waiting for the CPU."""
-    native, heard = context.native, []
+    native, reports = context.native, []
 
-    class Listener(context.engine.trt.module.IProfiler):  # type: ignore[name-defined]
+    class Profiler(context.engine.trt.module.IProfiler):  # type: ignore[name-defined]
         def report_layer_time(self, layer_name: str, ms: float) -> None:
-            heard.append((layer_name, ms))
+            reports.append((layer_name, ms))
 
     context.replayer.reset()
-    native.profiler = Listener()  # the context keeps it alive
+    native.profiler = Profiler()  # the context keeps it alive
     native.enqueue_emits_profile = False
 
     def once(launch: Callable[[], None]) -> Run:
-        heard.clear()
+        reports.clear()
         launch()
         context.stream.synchronize()
-        return list(heard) if native.report_to_profiler() else []
+        return list(reports) if native.report_to_profiler() else []
 
     reported: list[Run] = []
-    for launch in [context.launch] * as_graph + [context.enqueue]:
+    for launch in [context.launch, context.enqueue] if as_graph else [context.enqueue]:
         reported = [once(launch) for _ in range(_WARMUP + runs)][_WARMUP:]
         if all(any(ms > 0 for _, ms in run) for run in reported):
             break
@@ -120,7 +120,7 @@ def _timed(stream: Stream, enqueue: Callable[[], None], runs: int) -> tuple[floa
 
 def _details(text: str) -> list[layers.Layer]:
     try:
-        return [layers.described(record) for record in layers.parse_inspector(text)["Layers"]]
+        return [layers.from_record(record) for record in layers.parse_inspector(text)["Layers"]]
     except (ValueError, KeyError):  # the times are worth having without them
         return []
 
@@ -130,4 +130,4 @@ def _medians(runs: list[Run]) -> list[layers.Layer]:
     for run in runs:
         for key, ms in layers.numbered(run).items():
             samples[key].append(ms)
-    return [layers.timed(name, statistics.median(times)) for (name, _), times in samples.items()]
+    return [layers.from_time(name, statistics.median(times)) for (name, _), times in samples.items()]

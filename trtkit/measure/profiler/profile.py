@@ -18,6 +18,7 @@ from trtkit.engine.load import opened
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Report, failure, warning
+from trtkit.findings.terminal import plural
 from trtkit.graph import source as sources
 from trtkit.graph.source import Model
 from trtkit.measure.profiler import bottlenecks, exports, nodes, on_cpu, on_gpu
@@ -36,16 +37,31 @@ def profile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     runs: int | None = None,
 ) -> TimeProfile:
-    """Time each layer and each stage, and say what is worth cutting.
+    """Time each layer and each stage, and name the bottlenecks.
 
     Args:
         model: an engine, which runs on the GPU; an ONNX model, which runs in ONNX Runtime on the CPU; a `Detector`,
             `Segmenter` or `Classifier`; or the JSON that trtexec exported or `trtkit profile --json` printed, as a
             file, a list or a folder.
-        feeds: the input, or for those three the image. By default seeded random input, at `shapes` if given.
-        onnx: the model that the engine was built from, to name each layer's nodes and operators. It is found by
-            itself if it lies beside an engine that trtkit built.
+        feeds: the input, or for those three the image. By default seeded random input.
+        onnx: the model that the engine was built from, to name each layer's nodes and operators. It is found
+            automatically if it is next to an engine that trtkit built.
+        shapes: the shape of each random input, by name, for a model with dynamic axes.
         runs: how many runs each median is taken over; by default 100 on the GPU and 10 on the CPU.
+
+    Returns:
+        A `TimeProfile` with the time of each layer and stage, and a finding for each bottleneck.
+
+    Raises:
+        TrtkitError: `timing-file-invalid` for JSON that is not a usable export, `invalid-argument` for arguments that
+            do not suit the kind of `model`, or any error of `load` and `Runner.run`.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit import examples
+        >>> times = trtkit.profile(examples.mnist_model(), runs=2)
+        >>> any("Conv" in layer.ops for layer in times.layers)
+        True
     """
     if runs is not None and runs < 1:
         raise failure("invalid-argument", "runs must be at least 1")
@@ -53,14 +69,14 @@ def profile(
     if is_export(model):
         if feeds is not None or shapes or runs:
             raise failure("invalid-argument", "exported times are only read, so they take no input, shapes or runs")
-        return _judged(exports.read(model if isinstance(model, list | tuple) else [model]), source)  # type: ignore[list-item]
+        return _with_findings(exports.read(model if isinstance(model, list | tuple) else [model]), source)  # type: ignore[list-item]
     if isinstance(model, Pipeline):
         if shapes:
             raise failure("invalid-argument", f"a {type(model).__name__} takes its shapes from the image")
-        return _judged(_of_pipeline(model, feeds, runs), source or _source_of(model.runner))
+        return _with_findings(_of_pipeline(model, feeds, runs), source or _source_of(model.runner))
     with opened(model) as runner:  # type: ignore[arg-type]
         times = _of_runner(runner, runner.sample(shapes) if feeds is None else feeds, runs)
-        return _judged(times, source or _source_of(runner))
+        return _with_findings(times, source or _source_of(runner))
 
 
 def is_export(model: object) -> bool:
@@ -102,9 +118,13 @@ def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None) -> TimeProfil
     if isinstance(runner, TrtRunner):
         results = task.downloads(pipeline(frame))
         upload, download = on_gpu.transfers_ms(runner, frame.array, results, count)
-        stages = {"upload": upload, "engine": stages["engine"], **({"download": download} if results else {})}
+        stages = {"upload": upload, "engine": stages["engine"]}
+        if results:
+            stages["download"] = download
     stages[bottlenecks.PROCESSING] = max(statistics.median(samples) - sum(stages.values()), 0)
-    shapes = {"image": tuple(frame.array.shape), **({"tiles": (tiles, *shape[2:])} if tiles > 1 else {})}
+    shapes = {"image": tuple(frame.array.shape)}
+    if tiles > 1:
+        shapes["tiles"] = (tiles, *shape[2:])
     return replace(times, stages=stages, samples_ms=samples, shapes=shapes)
 
 
@@ -123,13 +143,13 @@ def _repeated(times: TimeProfile, count: int) -> TimeProfile:
 
 
 def _source_of(runner: Runner) -> sources.Source | None:
-    """The ONNX model that runs, or the very file that the engine was built from if it lies beside it."""
+    """The ONNX model that runs, or the file that the engine was built from if that is next to it."""
     if runner.source or not runner.path:
         return runner.source
     return records.source_beside(runner.path, records.read(runner.path)[0])
 
 
-def _judged(times: TimeProfile, source: sources.Source | None) -> TimeProfile:
+def _with_findings(times: TimeProfile, source: sources.Source | None) -> TimeProfile:
     findings = list(times.report)
     if source is None and not any(layer.ops for layer in times.layers):
         times = replace(times, layers=nodes.from_names(times.layers))
@@ -138,15 +158,11 @@ def _judged(times: TimeProfile, source: sources.Source | None) -> TimeProfile:
         working = [layer for layer in mapped if not layer.reformat]
         if 4 * (matched := sum(bool(layer.nodes) for layer in working)) < len(working):
             mapped = nodes.from_names(times.layers)
-            findings.append(
-                warning(
-                    "layers-unmatched",
-                    f"the layers are likely not those of {source.name}, so it was not used",
-                    evidence=f"{matched} of {len(working)} layers name one of its nodes",
-                    help="give the very model that the engine was built from, after any simplifying or fixing",
-                )
-            )
+            message = f"the layers are likely not those of {source.name}, so it was not used"
+            evidence = f"{matched} of {plural(len(working), 'layer')} matched one of its nodes"
+            advice = "give the exact model that the engine was built from, after any simplifying or fixing"
+            findings.append(warning("layers-unmatched", message, evidence=evidence, help=advice))
         times = replace(times, layers=mapped)
-    judged = list(bottlenecks.judge(times))
-    fresh = {finding.code for finding in judged}
-    return replace(times, report=Report([*(item for item in findings if item.code not in fresh), *judged]))
+    diagnosed = list(bottlenecks.diagnose(times))
+    fresh = {finding.code for finding in diagnosed}
+    return replace(times, report=Report([*(item for item in findings if item.code not in fresh), *diagnosed]))

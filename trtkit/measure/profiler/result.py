@@ -16,7 +16,7 @@ from trtkit.render import charts
 
 FORMAT = "trtkit-profile"
 VERSION = 1
-_SHOWN = 15
+_MAX_ROWS = 15
 _HEADER = ("ms", "share", "precision", "does", "layer")
 
 
@@ -25,11 +25,17 @@ class TimeProfile(Result):
     """Where one run's time goes. All times are medians in milliseconds; what was not measured is empty or None.
 
     Attributes:
+        name: the model's name, or the files that were read.
+        backend: what ran it.
         layers: in the order of execution. Timing each one slows the run, so trust their shares more than their sum.
         stages: such as upload, engine and download.
         samples_ms: the time of each whole run.
+        shapes: of each input, by name.
         enqueue_ms: how long the CPU takes to launch the engine's kernels.
         direct_ms, graph_ms: the engine alone, launched kernel by kernel and as one CUDA graph.
+        report: the bottlenecks, with advice.
+        layers_ms, reformat_ms: the total time of all layers, and of the reformat layers.
+        fusions: the layers that compute more than one ONNX node.
     """
 
     name: str
@@ -57,15 +63,37 @@ class TimeProfile(Result):
         return [layer for layer in self.layers if len(layer.nodes) > 1]
 
     def share(self, ms: float | None) -> float:
-        """`ms` as a fraction of all layers' time."""
+        """A time as a fraction of all layers' time.
+
+        Args:
+            ms: milliseconds, such as a layer's `ms`. None counts as 0.
+
+        Returns:
+            `ms` divided by `layers_ms`.
+        """
         return (ms or 0) / (self.layers_ms or 1)
 
     def slowest(self, count: int = 10) -> list[Layer]:
+        """The layers that take the width time.
+
+        Args:
+            count: how many to list.
+
+        Returns:
+            Timed layers, slowest first.
+        """
         timed = (layer for layer in self.layers if layer.ms is not None)
         return sorted(timed, key=lambda layer: -(layer.ms or 0))[:count]
 
     def layers_of(self, node: str) -> list[Layer]:
-        """The layers that compute an ONNX node. There are none for a node that was optimised away."""
+        """Find an ONNX node in the engine.
+
+        Args:
+            node: the node's name.
+
+        Returns:
+            The layers that compute it; none if it was optimised away.
+        """
         return [layer for layer in self.layers if node in layer.nodes]
 
     def by_precision(self) -> dict[str, float]:
@@ -98,12 +126,12 @@ class TimeProfile(Result):
             ("stages", ", ".join(f"{name} {ms:.3f} ms ({ms / whole:.0%})" for name, ms in self.stages.items())),
             ("engine", ", ".join(f"{ms:.3f} ms {how}" for how, ms in launches if ms is not None)),
             ("enqueue", "" if self.enqueue_ms is None else f"{self.enqueue_ms:.3f} ms on the CPU"),
-            ("layers", self._census()),
+            ("layers", self._layer_summary()),
             ("time in", ", ".join(f"{kind} {self.share(ms):.0%}" for kind, ms in precisions.items())),
         ]
         return [(label, text) for label, text in rows if text and text != "unknown 100%"]
 
-    def _census(self) -> str:
+    def _layer_summary(self) -> str:
         if not self.layers:
             return ""
         fused = {node for layer in self.fusions for node in layer.nodes}
@@ -112,23 +140,23 @@ class TimeProfile(Result):
         return text + (f"; {self.layers_ms:.3f} ms when timed one by one" if self.layers_ms else "")
 
     def _shown(self) -> list[Layer]:
-        return self.slowest(_SHOWN) or self.layers[:_SHOWN]
+        return self.slowest(_MAX_ROWS) or self.layers[:_MAX_ROWS]
 
     def _cells(self, layer: Layer) -> tuple[str, ...]:
         time = ("-", "-") if layer.ms is None else (f"{layer.ms:.4f}", f"{self.share(layer.ms):.1%}")
         return *time, layer.precision or "-", shortened(layer.summary, 28) or "-", shortened(layer.label, 64)
 
     def to_text(self) -> str:
-        parts = [terminal.table((), self._facts())]
+        text = terminal.table((), self._facts())
         if shown := self._shown():
-            rest = len(self.layers) - len(shown)
-            parts.append(terminal.table(_HEADER, map(self._cells, shown)) + f"\nand {rest} more" * bool(rest))
-        return "\n\n".join(parts)
+            text += "\n\n" + terminal.table(_HEADER, map(self._cells, shown))
+        rest = len(self.layers) - len(shown)
+        return f"{text}\nand {rest} more" if rest else text
 
     def to_html(self) -> str:
         stages = charts.stacks("", {"": self.stages}).to_html() if len(self.stages) > 1 else ""
         html = markup.table((), self._facts()) + stages + self._table(self._shown())
-        if len(self.layers) > _SHOWN:
+        if len(self.layers) > _MAX_ROWS:
             summary = f"<summary>All {len(self.layers)} layers, in the order they run</summary>"
             html += f"<details>{summary}{self._table(self.layers)}</details>"
         return html
@@ -160,7 +188,7 @@ class TimeProfile(Result):
         }
 
 
-def shortened(text: str, most: int) -> str:
+def shortened(text: str, width: int) -> str:
     """On one line, with the middle left out if it is too long."""
     text = " ".join(terminal.printable(text).split())
-    return text if len(text) <= most else text[: most // 2] + "…" + text[-((most - 1) // 2) :]
+    return text if len(text) <= width else text[: width // 2] + "…" + text[-((width - 1) // 2) :]
