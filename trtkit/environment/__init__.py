@@ -1,1 +1,1 @@
-"""`doctor`: collecting facts about a machine, and judging them. Only child processes import what is examined."""
+"""`doctor`: collect facts about a machine, and diagnose them. Only child processes import the packages under test."""

@@ -1,4 +1,4 @@
-"""Finding a combination that works, and saying how to get there."""
+"""Find a compatible combination of versions, and the commands that install it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from trtkit.releases import compatibility
 from trtkit.releases.compatibility import Release
 from trtkit.releases.versions import before, differ, major
 
-_UNBOUND = (("cuda",), ("cuda", "python"), ("cuda", "driver"), ("cuda", "python", "driver"))
+# What may change besides TensorRT, fewest changes first.
+_RELAXATIONS = ((), ("cuda",), ("cuda", "python"), ("cuda", "driver"), ("cuda", "python", "driver"))
 
 
 def best(setup: Setup, *, keep_release: bool = False) -> Setup | None:
@@ -26,21 +27,21 @@ def best(setup: Setup, *, keep_release: bool = False) -> Setup | None:
         module = "tensorrt"
     rtx = module == "tensorrt_rtx"
     rows = compatibility.releases_matching(setup.tensorrt, rtx) if keep_release else compatibility.releases(rtx)
-    for unbound in ((), *_UNBOUND):
-        base = replace(setup, module=module, cudnn="", python="" if "python" in unbound else setup.python)
-        base = replace(base, driver="", driver_cuda="") if "driver" in unbound else base
+    for relaxed in _RELAXATIONS:
+        base = replace(setup, module=module, cudnn="", python="" if "python" in relaxed else setup.python)
+        base = replace(base, driver="", driver_cuda="") if "driver" in relaxed else base
         for release in reversed(rows):
             for built in reversed(release.cuda):
-                if "cuda" not in unbound and differ(major(built), setup.cuda):
+                if "cuda" not in relaxed and differ(major(built), setup.cuda):
                     continue
-                cuda = major(built) if "cuda" in unbound else setup.cuda or major(built)
+                cuda = major(built) if "cuda" in relaxed else setup.cuda or major(built)
                 candidate = replace(base, tensorrt=release.version, cuda=cuda)
-                if _obtainable(candidate, release) and all(c.severity == "note" for c in conflicts.find(candidate)):
+                if _on_pypi(candidate, release) and all(c.severity == "note" for c in conflicts.find(candidate)):
                     return candidate
     return None
 
 
-def _obtainable(setup: Setup, release: Release) -> bool:
+def _on_pypi(setup: Setup, release: Release) -> bool:
     arch = setup.architecture
     if arch and before(next(cuda for cuda in release.cuda if major(cuda) == major(setup.cuda)), arch.first_cuda):
         return False  # this build is from before the GPU, though its CUDA family is not
@@ -48,7 +49,7 @@ def _obtainable(setup: Setup, release: Release) -> bool:
 
 
 def requirements(choice: Setup) -> list[str]:
-    release = compatibility.releases_matching(choice.tensorrt, choice.rtx)[-1]
+    release = choice.releases[-1]
     if release.cudnn:  # 8.x asks for any cuDNN, but links to 8
         return [f"tensorrt=={release.version}.*", f"nvidia-cudnn-cu{release.pip_cuda}<9"]
     return [f"{choice.module.replace('_', '-')}-cu{major(choice.cuda)}=={release.version}.*"]
@@ -65,7 +66,7 @@ def install(setup: Setup, *, keep_release: bool = False) -> str:
     choice = (best(setup, keep_release=True) if keep_release else None) or best(setup)
     if choice is None:
         return "no TensorRT on PyPI suits this machine; NVIDIA's containers bring their own system libraries"
-    release = compatibility.releases_matching(choice.tensorrt, choice.rtx)[-1]
+    release = choice.releases[-1]
     steps = [f"use {choice.title} for CUDA {major(choice.cuda)}:"]
     if (setup.driver or setup.driver_cuda) and not (choice.driver or choice.driver_cuda):
         steps.append(commands.update_driver(setup, driver_for(choice)))
@@ -88,23 +89,23 @@ def driver_for(choice: Setup) -> str:
     if choice.architecture:
         floors.append(compatibility.driver_of(choice.architecture.first_cuda, choice.os))
     if major(choice.cuda) == "12":
-        floors += [
-            row.cuda12_driver.get(choice.os, "") for row in compatibility.releases_matching(choice.tensorrt, choice.rtx)
-        ]
+        floors += [release.cuda12_driver.get(choice.os, "") for release in choice.releases]
     return max(map(major, floors))
 
 
-def finding(setup: Setup, conflict: Conflict) -> Finding:
-    return Finding(conflict.code, conflict.severity, conflict.message, "", conflict.evidence, _remedy(setup, conflict))
+def findings(setup: Setup) -> list[Finding]:
+    """Each conflict in the set-up, with its fix."""
+    found = conflicts.find(setup)
+    return [Finding(item.code, item.severity, item.message, "", item.evidence, _fix(setup, item)) for item in found]
 
 
-def _remedy(setup: Setup, conflict: Conflict) -> str:
+def _fix(setup: Setup, conflict: Conflict) -> str:
     if conflict.remedy == "driver":
         update, choice = commands.update_driver(setup, conflict.needed), best(setup)
         keeps_driver = choice is not None and (choice.driver or choice.driver_cuda)
         return f"{install(setup, keep_release=True)}\nor {update}" if keeps_driver else update
     if conflict.remedy == "cudnn" and setup.os == "linux" and not setup.jetson:
-        family = major(setup.cuda) or compatibility.releases_matching(setup.tensorrt)[-1].pip_cuda or "11"
+        family = major(setup.cuda) or setup.releases[-1].pip_cuda or "11"
         return commands.pip(setup, "install", f"nvidia-cudnn-cu{family}>={conflict.needed},<9")
     if conflict.remedy == "cudnn":
         return f"install cuDNN {conflict.needed} from https://developer.nvidia.com/cudnn-archive"

@@ -1,4 +1,4 @@
-"""Running the probes in child processes, side by side, and putting their answers into a snapshot."""
+"""Run the probes in parallel child processes, and merge their results into a snapshot."""
 
 from __future__ import annotations
 
@@ -8,17 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trtkit.environment.snapshot import (
-    MODULES,
-    REQUIRED,
-    Driver,
-    Gpu,
-    ImportStatus,
-    Module,
-    Snapshot,
-    Tool,
-    Trial,
-)
+from trtkit.environment.snapshot import MODULES, REQUIRED, Driver, Gpu, ImportStatus, Module, Snapshot, Tool, Trial
 from trtkit.environment.storage import restore
 from trtkit.files import PathLike
 from trtkit.findings import TrtkitError, error
@@ -30,19 +20,18 @@ from trtkit.releases.versions import before
 
 PROBE_SECONDS = 20.0
 _TRIAL_SECONDS = 300.0
-_ENDINGS: dict[str, ImportStatus] = {"crashed": "crashed", "timeout": "timeout"}
 _FLAVOURS = {"tensorrt": "tensorrt", "tensorrt_rtx": "rtx"}
 
 
-class _Abandoned(Exception):
-    """The caller was interrupted, so a probe on another thread is to stop its child."""
+class _Cancelled(Exception):
+    """The caller was interrupted, so a probe on another thread must stop its child."""
 
 
 @dataclass
 class _Prober:
     interpreter: PathLike | None
     timeout: float
-    abandoned: threading.Event = field(default_factory=threading.Event)
+    cancelled: threading.Event = field(default_factory=threading.Event)
 
     def run(self, probe: str, **arguments: Any) -> Outcome:
         job = f"trtkit.environment.probes.{probe}:probe"
@@ -55,21 +44,22 @@ class _Prober:
         return Outcome("failed", findings=findings)
 
     def _check(self, _: Progress) -> None:
-        if self.abandoned.is_set():
-            raise _Abandoned
+        if self.cancelled.is_set():
+            raise _Cancelled
 
     def imports(self, names: list[str], shadows: dict[str, str]) -> dict[str, Module]:
-        """They share one child. If a module takes it down, the others get a new one."""
+        """They share one child. If a module crashes it, the others get a new one."""
         if not names:
             return {}
         outcome = self.run("imports", names=names, shadows=shadows)
         if outcome.status == "ok":
             return {name: restore(Module, value) for name, value in outcome.value.items()}
-        culprit = outcome.detail if outcome.detail in names else names[0]
-        finding = outcome.diagnose(f"`import {culprit}`")[0]
-        module = Module(_ENDINGS.get(outcome.status, "failed"), error=f"{finding.message}\n{finding.evidence}".strip())
-        rest = [] if culprit == "numpy" else [name for name in names if name != culprit]  # they all import NumPy
-        return {culprit: module, **self.imports(rest, shadows)}
+        failing = outcome.detail if outcome.detail in names else names[0]
+        finding = outcome.diagnose(f"`import {failing}`")[0]
+        status: ImportStatus = outcome.status if outcome.status in ("crashed", "timeout") else "failed"
+        module = Module(status, error=f"{finding.message}\n{finding.evidence}".strip())
+        rest = [] if failing == "numpy" else [name for name in names if name != failing]  # they all import NumPy
+        return {failing: module, **self.imports(rest, shadows)}
 
 
 def collect(
@@ -81,22 +71,23 @@ def collect(
 ) -> Snapshot:
     """The facts about this machine, as `interpreter` sees them. Of `modules`, all but torch are really imported."""
     prober = _Prober(interpreter, timeout)
+    probes = ["survey", "gpus", "tools"] if tools else ["survey", "gpus"]
     with ThreadPoolExecutor(len(MODULES)) as pool:
         try:
-            jobs = {name: pool.submit(prober.run, name) for name in ("survey", "gpus", *["tools"] * tools)}
+            jobs = {name: pool.submit(prober.run, name) for name in probes}
             survey = jobs["survey"].result()
             snapshot = restore(Snapshot, survey.value) if survey.status == "ok" else Snapshot()
             shadows = {name.partition(".")[0]: item.shadow for name, item in snapshot.modules.items() if item.shadow}
             present = [name for name in modules if snapshot.module(name).status == "found" and name != "torch"]
             groups = [[name] for name in present if name in TENSORRTS]  # two flavours must not share a process
             groups.append([name for name in present if name not in TENSORRTS])
-            for answers in pool.map(lambda names: prober.imports(names, shadows), groups):
-                for name, module in answers.items():
+            for results in pool.map(lambda names: prober.imports(names, shadows), groups):
+                for name, module in results.items():
                     located = snapshot.modules[name]
                     snapshot.modules[name] = replace(module, file=located.file, shadow=located.shadow)
             outcomes = {name: job.result() for name, job in jobs.items()}
         finally:
-            prober.abandoned.set()
+            prober.cancelled.set()
     subjects = {"survey": "Python", "gpus": "the NVIDIA driver", "tools": "the search for tools"}
     for name, outcome in outcomes.items():
         if outcome.status != "ok":
@@ -109,12 +100,12 @@ def collect(
     return snapshot
 
 
-def try_out(
+def run_trial(
     snapshot: Snapshot, interpreter: PathLike | None, timeout: float, progress: Callable[[Progress], None] | None
 ) -> Trial:
     """Build a tiny engine with the TensorRT that trtkit would use and, given a GPU, run it."""
     name = next((name for name in snapshot.tensorrts if name in _FLAVOURS), "")
-    if reason := _obstacle(snapshot, name):
+    if reason := _skip_reason(snapshot, name):
         return Trial("skipped", reason)
     title = f"{TENSORRTS[name]} {snapshot.module(name).version}"
     run = bool(snapshot.gpus) and snapshot.module("cuda.bindings").status == "ok"
@@ -137,7 +128,7 @@ def try_out(
     return Trial("built", f"{title} built a tiny engine; running it needs {lacking}", seconds)
 
 
-def _obstacle(snapshot: Snapshot, name: str) -> str:
+def _skip_reason(snapshot: Snapshot, name: str) -> str:
     if not name:
         return "no TensorRT with a builder is installed"
     for needed in (name, "numpy", "onnx"):

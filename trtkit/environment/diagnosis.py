@@ -10,7 +10,6 @@ from trtkit.environment.rules import conflicts, device, duplicates, imports, too
 from trtkit.environment.setups import Setup
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import Finding, as_warning, note, warning
-from trtkit.releases import compatibility
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, major
 
@@ -22,20 +21,21 @@ def machine(snapshot: Snapshot) -> list[Finding]:
     used = next(iter(snapshot.tensorrts), "")
     for name in TENSORRTS:
         found = flavour(snapshot, name)
-        # A flavour that trtkit does not use stops nothing, and a passed trial outranks what the data predicts.
+        # A flavour that trtkit does not use stops nothing, and a passed trial overrides the compatibility data.
         harmless = used not in ("", name) or snapshot.trial.status == "passed"
         findings += map(as_warning, found) if harmless else found
     for index in range(1, len(snapshot.gpus)) if used else ():
         setup = setups.of(snapshot, device=index)
-        other = (item for item in conflicts.find(setup) if item.code == "gpu-arch-unsupported")
         if setup.capability != snapshot.gpus[0].compute_capability:
-            findings += [replace(as_warning(advice.finding(setup, item)), where=f"GPU {index}") for item in other]
+            unsupported = (item for item in advice.findings(setup) if item.code == "gpu-arch-unsupported")
+            findings += [replace(as_warning(item), where=f"GPU {index}") for item in unsupported]
     if not used and not any(map(snapshot.packages_of, TENSORRTS)):
         findings.append(missing(snapshot))
     if not any(finding.severity == "error" for finding in findings):  # otherwise it only shows their effect
         findings += [replace(finding, help=finding.help or _RETRY) for finding in snapshot.trial.findings]
+    setup = setups.of(snapshot)
     for rule in (imports.others, duplicates.duplicates, toolchain.jetpack, toolchain.cuda_users, toolchain.cpp):
-        findings += rule(snapshot)
+        findings += rule(snapshot, setup)
     return findings
 
 
@@ -43,18 +43,18 @@ _RETRY = "see with `nvidia-smi` that the GPU has free memory, then reinstall Ten
 
 
 def flavour(snapshot: Snapshot, name: str, gpu: int = 0) -> list[Finding]:
-    """Everything that bears on whether this flavour of TensorRT works."""
+    """Everything that affects whether this flavour of TensorRT works."""
     setup = setups.of(snapshot, name, gpu)
-    predicted = [advice.finding(setup, item) for item in conflicts.find(setup)] if setup.tensorrt else []
-    failures = list(imports.tensorrt(snapshot, name))
+    predicted = advice.findings(setup) if setup.tensorrt else []
+    failures = list(imports.tensorrt(snapshot, setup))
     # Whether the bindings load was seen, so it need not be predicted.
     seen = {finding.code for finding in failures}
     if snapshot.module(name).status == "ok":
-        seen = {"glibc-too-old", *([] if setup.jetson else ["wheel-platform"])}
+        seen = {"glibc-too-old"} if setup.jetson else {"glibc-too-old", "wheel-platform"}
     findings = [finding for finding in predicted if finding.code not in seen]
-    findings += [*duplicates.tensorrt(snapshot, name), *failures]
+    findings += [*duplicates.tensorrt(snapshot, setup), *failures]
     if name == "tensorrt":
-        findings += [*duplicates.zlib(snapshot), *_too_old(setup)]
+        findings += [*duplicates.zlib(snapshot, setup), *_too_old(setup)]
     return findings
 
 
@@ -76,25 +76,20 @@ def _too_old(setup: Setup) -> Iterator[Finding]:
 
 def plan(setup: Setup) -> list[Finding]:
     """A combination that is not installed anywhere, and what to install if it leaves the choice open."""
-    findings = [*(advice.finding(setup, item) for item in conflicts.find(setup)), *_too_old(setup)]
+    findings = [*advice.findings(setup), *_too_old(setup)]
     if any(finding.severity == "error" for finding in findings) or (setup.gpu and not setup.architecture):
         return findings
-    releases = compatibility.releases_matching(setup.tensorrt, setup.rtx)
     failing = [
         release.version
-        for release in releases
+        for release in setup.releases
         if any(item.severity == "error" for item in conflicts.find(replace(setup, tensorrt=release.version)))
     ]
     if failing:
         message = f"not every {setup.title} release suits this set-up"
         evidence, fix = f"these do not: {', '.join(failing)}", advice.install(setup, keep_release=True)
         findings.append(warning("setup-advice", message, evidence=evidence, help=fix))
-    if (
-        setup.os == "windows"
-        and releases
-        and releases[-1].cudnn
-        and not before(setup.cudnn or releases[-1].cudnn, "8.3")
-    ):
+    cudnn = setup.releases[-1].cudnn if setup.releases else ""
+    if setup.os == "windows" and cudnn and not before(setup.cudnn or cudnn, "8.3"):
         findings.append(note("setup-advice", "on Windows, cuDNN 8.3 and later 8.x also need zlibwapi.dll on PATH"))
     if before(setup.python, "3.10"):
         findings.append(note("setup-advice", "trtkit itself needs Python 3.10 or later"))
@@ -109,10 +104,10 @@ def _recommendation(setup: Setup) -> Iterator[Finding]:
     choice = advice.best(setup, keep_release=bool(setup.tensorrt))
     if choice is None:
         return
-    python = compatibility.releases_matching(choice.tensorrt, choice.rtx)[-1].python
+    python = choice.releases[-1].python
     needs = f"driver {advice.driver_for(choice)} or later" + (f", Python {' to '.join(python)}" if python else "")
     cuda = major(choice.cuda)
-    if setup.tensorrt and (setup.cuda and major(setup.cuda) != cuda):
+    if setup.tensorrt and setup.cuda and major(setup.cuda) != cuda:
         return  # the combination works, though not from PyPI
     verdict = "no conflict is known; from PyPI, take" if setup.tensorrt else "the newest that suits this set-up is"
     fix = advice.install(setup, keep_release=bool(setup.tensorrt)).partition("\n")[2]

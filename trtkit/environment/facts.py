@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from trtkit.environment import setups
 from trtkit.environment.setups import Setup
-from trtkit.environment.snapshot import MODULES, REQUIRED, Library, Snapshot
+from trtkit.environment.snapshot import MODULES, REQUIRED, Snapshot
 from trtkit.releases import compatibility
 from trtkit.releases.flavours import TENSORRTS
 
@@ -70,13 +70,10 @@ def _module(snapshot: Snapshot, name: str) -> dict[str, str]:
 
 
 def _library(snapshot: Snapshot, prefixes: tuple[str, ...]) -> str:
-    def text(item: Library, remark: str = "") -> str:
-        return _joined(item.version, item.path, remark)
-
     if item := snapshot.library(*prefixes, module=next(iter(snapshot.tensorrts), "")):
-        return text(item)
-    aside = (item for item in snapshot.libraries if item.name.lower().startswith(prefixes))
-    return next((text(item, "not on the search path") for item in aside), "not found")
+        return _joined(item.version, item.path)
+    off_path = (item for item in snapshot.libraries if item.name.lower().startswith(prefixes))
+    return next((_joined(item.version, item.path, "not on the search path") for item in off_path), "not found")
 
 
 def of_plan(setup: Setup) -> dict[str, str]:
@@ -92,13 +89,13 @@ def of_plan(setup: Setup) -> dict[str, str]:
     return {label: text for label, text in rows.items() if text}
 
 
+def _all_facts(snapshot: Snapshot) -> dict[str, str]:
+    packages = {f"package {package.name}": package.version for package in reversed(snapshot.packages)}
+    return of_machine(snapshot) | packages | {name: repr(value) for name, value in snapshot.variables.items()}
+
+
 def differences(one: Snapshot, other: Snapshot) -> list[tuple[str, str, str]]:
     """(fact, in one, in the other), which also covers each package and variable."""
-    left, right = (
-        of_machine(snapshot)
-        | {f"package {package.name}": package.version for package in reversed(snapshot.packages)}
-        | {name: repr(value) for name, value in snapshot.variables.items()}
-        for snapshot in (one, other)
-    )
+    left, right = _all_facts(one), _all_facts(other)
     rows = [(label.strip(), left.get(label, "absent"), right.get(label, "absent")) for label in left | right]
     return [row for row in rows if row[1] != row[2]]

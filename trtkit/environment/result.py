@@ -13,7 +13,13 @@ _HEADER = ("differs", "examined", "compared with")
 
 
 class Checkup(Report):
-    """A report with the facts behind it. `snapshot` is None for a planned combination."""
+    """The result of `doctor`: a `Report` with the facts behind it.
+
+    Attributes:
+        facts: the printed table of versions and paths, by label.
+        snapshot: everything that was collected; None for a planned combination.
+        differences: (fact, here, in the other snapshot) for each fact that differs; None without `against`.
+    """
 
     def __init__(
         self,

@@ -1,9 +1,10 @@
-"""A combination of versions to judge, taken from a snapshot or from what the user plans to install."""
+"""A combination of versions to check, taken from a snapshot or from what the user plans to install."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import failure
@@ -46,6 +47,11 @@ class Setup:
         return f"{TENSORRTS[self.module]} {self.tensorrt}".strip()
 
     @property
+    def releases(self) -> list[compatibility.Release]:
+        """The known releases that match `tensorrt`, oldest first."""
+        return compatibility.releases_matching(self.tensorrt, self.rtx)
+
+    @property
     def architecture(self) -> compatibility.Architecture | None:
         return compatibility.architecture(self.capability)
 
@@ -55,7 +61,7 @@ class Setup:
 
 
 def of(snapshot: Snapshot, module: str = "", device: int = 0) -> Setup:
-    """What one flavour of TensorRT meets on one GPU; by default the flavour that trtkit uses."""
+    """The set-up of one flavour of TensorRT on one GPU; by default the flavour that trtkit uses."""
     module = module or next(iter(snapshot.tensorrts), "tensorrt")
     found, packages = snapshot.module(module), snapshot.packages_of(module)
     gpu = snapshot.gpus[device] if device < len(snapshot.gpus) else None
@@ -97,26 +103,17 @@ def _cuda_of(snapshot: Snapshot, module: str) -> str:
 
 
 def planned(gpu: object = None, os: str | None = None, **given: object) -> Setup:
-    """From the user's words, such as "RTX 4090", "R550", "cu124" and "rtx-1.7"."""
+    """Parse the user's arguments, such as "RTX 4090", "R550", "cu124" and "rtx-1.7"."""
     system = (os or "linux").strip().lower()
     if system not in SYSTEMS:
         raise failure("invalid-argument", f"os must be one of {', '.join(SYSTEMS)}, not {os!r}")
     if gpu is not None and not str(gpu).strip():
         raise failure("invalid-argument", "the GPU's name is empty", help='write it as in "RTX 4090" or "8.9"')
-    versions = {name: _version(name, value) for name, value in given.items() if value is not None}
+    versions: dict[str, Any] = {name: _version(name, value) for name, value in given.items() if value is not None}
     rtx = "rtx" in str(given.get("tensorrt")).lower() or major(versions.get("tensorrt", "")) == "1"
     name = "" if gpu is None else str(gpu).strip()
-    return Setup(
-        gpu=name,
-        capability=compatibility.capability_of(name),
-        driver=versions.get("driver", ""),
-        cuda=versions.get("cuda", ""),
-        cudnn=versions.get("cudnn", ""),
-        tensorrt=versions.get("tensorrt", ""),
-        module="tensorrt_rtx" if rtx else "tensorrt",
-        python=versions.get("python", ""),
-        os=system,
-    )
+    module = "tensorrt_rtx" if rtx else "tensorrt"
+    return Setup(gpu=name, capability=compatibility.capability_of(name), module=module, os=system, **versions)
 
 
 def _version(name: str, value: object) -> str:
@@ -130,6 +127,7 @@ def _version(name: str, value: object) -> str:
         text = ".".join(filter(None, short.groups()))
     pattern = rf"(?:{name}|trt)?[-_ ]?(?:rtx[-_ ]?)?[rv]?([0-9]+(?:\.[0-9]+)*)(?:\.[x*]|\.post\d+|[ -]?(?:ga|ea))?"
     match = re.fullmatch(pattern, text)
+    # Driver versions, and only they, start at 100 or more.
     if not match or not parts(match[1]) or (name == "driver") != (parts(match[1])[0] >= 100):
         advice = f"write it as in {_EXAMPLES[name]}"
         raise failure("invalid-argument", f"{str(value)!r} is not a {name} version", help=advice)

@@ -1,4 +1,4 @@
-"""The facts about one machine. An empty field is unknown or absent; nothing here is a judgement."""
+"""The facts about one machine. An empty field is unknown or absent; diagnosis happens elsewhere."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Literal
 from trtkit.findings import Finding
 from trtkit.releases.flavours import TENSORRTS
 
-# Import names, in the order in which trtkit prefers them.
 # Import name and distribution name of what trtkit itself needs.
 REQUIRED = {"numpy": "numpy", "onnx": "onnx", "onnxruntime": "onnxruntime", "cuda.bindings": "cuda-bindings"}
 MODULES = (*TENSORRTS, *REQUIRED, "pycuda", "torch")
@@ -40,7 +39,7 @@ class Python:
 
 @dataclass
 class Driver:
-    """`cuda` is the newest CUDA that it supports. `status` is cuInit's answer; `hardware` is from the PCI bus."""
+    """`cuda` is the newest CUDA that it supports. `status` is cuInit's return code; `hardware` is from the PCI bus."""
 
     version: str = ""
     cuda: str = ""
@@ -84,7 +83,7 @@ class Module:
     """The `status` "found" means that it was not imported.
 
     `shadow` is a file that Python would import in its place. `loaded` are the libraries that importing it brought
-    into the process, and `library_version` is what TensorRT's own library says of itself.
+    into the process, and `library_version` is the version that TensorRT's own library reports.
     """
 
     status: ImportStatus = "missing"
@@ -119,7 +118,7 @@ class Trial:
 
 @dataclass
 class Snapshot:
-    """`unanswered` maps each probe that crashed or hung to what became of it."""
+    """`unanswered` maps each probe that crashed or hung to its finding."""
 
     system: System = field(default_factory=System)
     python: Python = field(default_factory=Python)

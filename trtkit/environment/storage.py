@@ -1,4 +1,4 @@
-"""Snapshots as JSON files. What is written names no user or host."""
+"""Snapshots as JSON files. User and host names are redacted."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import platform
 import re
 from dataclasses import MISSING, asdict, fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from trtkit import files
 from trtkit.environment.snapshot import Snapshot
@@ -18,7 +18,7 @@ from trtkit.findings import failure
 FORMAT = "trtkit-snapshot"
 VERSION = 1
 
-_SIZE_LIMIT = 16 << 20
+_MAX_BYTES = 16 << 20
 _HOMES = re.compile(
     r"(?:\b[a-z]:|/mnt/[a-z])[\\/]+users[\\/]+[^\\/\n:;'\"]+|(?<![\w.~-])/(?:home|Users)/[^/\s:;'\"]+", re.IGNORECASE
 )
@@ -28,16 +28,19 @@ _DEVICE_IDS = re.compile(r"\b(GPU|MIG)-[0-9a-f-]{8,}")
 # Accounts and hosts with these names identify nobody, and the same words occur in paths that matter.
 _COMMON = {"root", "user", "nvidia", "cuda", "tensorrt", "jetson", "ubuntu", "python", "localhost", "lib", "bin", "dev"}
 
-T = TypeVar("T")
-
 
 def to_dict(snapshot: Snapshot) -> dict[str, Any]:
-    return {"format": FORMAT, "version": VERSION, **_redacted(asdict(snapshot), *_identity())}
+    return {"format": FORMAT, "version": VERSION, **redacted(asdict(snapshot))}
 
 
 def redacted(value: Any) -> Any:
     """Text, or JSON data, without the user's and the host's names in its paths."""
-    return _redacted(value, *_identity())
+    home, names = "", [platform.node(), platform.node().split(".")[0]]
+    with contextlib.suppress(OSError, KeyError, RuntimeError, ImportError):
+        home = str(Path.home())
+        names += [Path(home).name, getpass.getuser()]
+    names = [name for name in names if len(name) > 1 and name.lower() not in _COMMON]
+    return _redacted(value, home if len(home) > 3 else "", names)
 
 
 def write(snapshot: Snapshot, path: Path) -> None:
@@ -54,7 +57,7 @@ def read(path: files.PathLike) -> Snapshot:
     path = files.readable(path, "snapshot-invalid")
     advice = "make one with `trtkit doctor --save FILE`"
     try:
-        if path.stat().st_size > _SIZE_LIMIT:
+        if path.stat().st_size > _MAX_BYTES:
             raise ValueError("it is far too large to be one")
         data = json.loads(_FENCES.sub("", files.read_text(path).strip()))
         data = data.get("snapshot", data) if isinstance(data, dict) else None
@@ -71,42 +74,31 @@ def read(path: files.PathLike) -> Snapshot:
         raise failure("snapshot-invalid", message, where=str(path), evidence=str(problem), help=advice) from None
 
 
-def restore(kind: type[T], data: Any) -> T:
+def restore(kind: Any, data: Any, place: str = "") -> Any:
     """A dataclass from its JSON form. Unknown keys are ignored; a wrong type raises `ValueError` naming the field."""
-    value: T = _restore(kind, data, "")
-    return value
-
-
-def _restore(kind: Any, data: Any, place: str) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
-    expected = dict if is_dataclass(kind) else str if origin is Literal else origin or kind
+    expected = str if origin is Literal else origin or kind
+    if is_dataclass(kind):
+        expected = dict
     allowed: tuple[Any, ...] = (int, float) if expected is float else (expected,)
-    if not any(option is type(data) for option in allowed):
+    if type(data) not in allowed:
         raise ValueError(f"`{place}` should be of type {expected.__name__}, and is {json.dumps(data)[:40]}")
     if origin is Literal and data not in arguments:
         raise ValueError(f"`{place}` should be one of {', '.join(arguments)}, and is {data[:40]!r}")
     if origin is list:
-        return [_restore(arguments[0], item, f"{place}[{index}]") for index, item in enumerate(data)]
+        return [restore(arguments[0], item, f"{place}[{index}]") for index, item in enumerate(data)]
     if origin is dict:
-        return {key: _restore(arguments[1], item, f"{place}.{key}") for key, item in data.items()}
+        return {key: restore(arguments[1], item, f"{place}.{key}") for key, item in data.items()}
     if not (is_dataclass(kind) and isinstance(kind, type)):
         return data
     hints, values = get_type_hints(kind), {}
     for item in fields(kind):
         inner = f"{place}.{item.name}".lstrip(".")
         if item.name in data:
-            values[item.name] = _restore(hints[item.name], data[item.name], inner)
+            values[item.name] = restore(hints[item.name], data[item.name], inner)
         elif item.default is MISSING and item.default_factory is MISSING:
             raise ValueError(f"`{inner}` is missing")
     return kind(**values)
-
-
-def _identity() -> tuple[str, list[str]]:
-    home, names = "", [platform.node(), platform.node().split(".")[0]]
-    with contextlib.suppress(OSError, KeyError, RuntimeError, ImportError):
-        home = str(Path.home())
-        names += [Path(home).name, getpass.getuser()]
-    return home if len(home) > 3 else "", [name for name in names if len(name) > 1 and name.lower() not in _COMMON]
 
 
 def _redacted(value: Any, home: str, names: list[str]) -> Any:
@@ -117,7 +109,7 @@ def _redacted(value: Any, home: str, names: list[str]) -> Any:
     if not isinstance(value, str):
         return value
     value = _DEVICE_IDS.sub(r"\1-ID", value)
-    if not re.search(r"[\\/]", value):  # a version or a status, which a short account name must not spoil
+    if not re.search(r"[\\/]", value):  # a version or a status, which a short account name must not corrupt
         return value
     if home:
         value = re.sub(rf"(?<![\w.~-]){re.escape(home)}(?![\w.-])", "~", value)

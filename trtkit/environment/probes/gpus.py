@@ -32,7 +32,7 @@ def probe() -> dict[str, Any]:
     if _start(driver):
         found = itertools.takewhile(bool, map(cuda.find_gpu, itertools.count()))
         gpus = [Gpu(gpu.name, gpu.compute_capability, gpu.memory_bytes) for gpu in found if gpu]
-    driver.version = driver.kernel_module or _managed_version()
+    driver.version = driver.kernel_module or _nvml_version()
     return {"driver": asdict(driver), "gpus": [asdict(gpu) for gpu in gpus]}
 
 
@@ -55,7 +55,7 @@ def _start(driver: Driver) -> bool:
     return not driver.status
 
 
-def _managed_version() -> str:
+def _nvml_version() -> str:
     """Through NVML, for Windows and WSL. ctypes serves interpreters that lack nvidia-ml-py."""
     try:
         library = ctypes.CDLL("nvml.dll" if sys.platform == "win32" else "libnvidia-ml.so.1")

@@ -1,4 +1,4 @@
-"""The operating system, the interpreter and the variables that bear on CUDA."""
+"""The operating system, the interpreter and the variables that affect CUDA."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import contextlib
 import os
 import platform
 import re
+import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from trtkit.environment.snapshot import Os, Python, System
 
+_TIMEOUT_SECONDS = 2
 _SYSTEMS: dict[str, Os] = {"linux": "linux", "win32": "windows", "darwin": "macos"}
 # Only these are recorded, since any other may hold a secret.
 _VARIABLES = (
@@ -30,6 +33,19 @@ def content(path: str | Path) -> str:
         return Path(path).read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""
+
+
+def output(*command: str) -> str:
+    """What a command prints, or why it could not run."""
+    with tempfile.TemporaryFile() as file:  # a pipe would stay open for as long as any grandchild lives
+        try:
+            subprocess.run(command, stdout=file, stderr=file, timeout=_TIMEOUT_SECONDS, check=False)
+        except OSError as problem:
+            return str(problem)
+        except subprocess.TimeoutExpired:
+            return f"no answer in {_TIMEOUT_SECONDS} s"
+        file.seek(0)
+        return file.read(1 << 22).decode(errors="replace")
 
 
 def first(pattern: str, text: str) -> str:

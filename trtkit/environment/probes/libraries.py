@@ -1,4 +1,4 @@
-"""NVIDIA's shared libraries: those in this process, those on the search path, and those lying elsewhere.
+"""NVIDIA's shared libraries: those in this process, those on the search path, and those elsewhere on disk.
 
 Versions come from file names, package names and headers. No function of these libraries is called.
 """
@@ -10,12 +10,11 @@ import ctypes
 import glob
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from trtkit.environment.probes.host import content, first
+from trtkit.environment.probes.host import content, first, output
 from trtkit.environment.snapshot import Library
 
 _NAME = re.compile(
@@ -55,12 +54,12 @@ def search_path() -> list[Path]:
 
 def on_disk(sites: Iterable[Path]) -> list[Library]:
     """In the loader's order. `sites` are the folders that hold Python packages."""
-    aside = [root / name for root in roots() for name in ("lib", "lib64", "bin", "bin/x64")]
+    off_path = [root / name for root in roots() for name in ("lib", "lib64", "bin", "bin/x64")]
     for site in sites:
         for pattern in ("nvidia/*/lib", "nvidia/*/bin", "tensorrt*", "torch/lib"):
-            aside += sorted(site.glob(pattern))
+            off_path += sorted(site.glob(pattern))
     found: dict[str, Library] = {}
-    for paths, on_path in ((_inside(search_path()) + _cached(), True), (_inside(aside), False)):
+    for paths, on_path in ((_inside(search_path()) + _ldconfig(), True), (_inside(off_path), False)):
         for path in paths:
             found.setdefault(os.path.realpath(path), _library(path, on_path))
     return list(found.values())
@@ -79,12 +78,8 @@ def _inside(folders: Iterable[Path]) -> list[Path]:
     return found
 
 
-def _cached() -> list[Path]:
-    try:
-        listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, timeout=2, check=False).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    paths = map(Path, re.findall(r"=> (.+)$", os.fsdecode(listing), re.MULTILINE))
+def _ldconfig() -> list[Path]:
+    paths = map(Path, re.findall(r"=> (.+)$", output("/sbin/ldconfig", "-p"), re.MULTILINE))
     return [path for path in paths if _NAME.fullmatch(path.name) and os.access(path, os.R_OK)]
 
 

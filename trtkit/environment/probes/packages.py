@@ -14,7 +14,7 @@ from trtkit.environment.probes.host import content, first
 from trtkit.environment.snapshot import MODULES, Module, Package, module_of
 from trtkit.releases.flavours import TENSORRTS
 
-_NEIGHBOURS = re.compile(r"nvidia-(cudnn|cublas|cuda-runtime|cuda-nvrtc)(-cu\d+)?|cuda-python|protobuf")
+_RELATED = re.compile(r"nvidia-(cudnn|cublas|cuda-runtime|cuda-nvrtc)(-cu\d+)?|cuda-python|protobuf")
 
 
 def folders() -> list[Path]:
@@ -22,13 +22,13 @@ def folders() -> list[Path]:
 
 
 def installed() -> list[Package]:
-    """Those that bear on TensorRT, in the order of the search path."""
+    """Those that affect TensorRT, in the order of the search path."""
     found = []
     for folder in folders():
         for info in sorted(folder.glob("*-info")):
             name, _, version = info.stem.partition("-")
             name = re.sub(r"[_.]+", "-", name).lower()
-            if version and (module_of(name) in MODULES or _NEIGHBOURS.fullmatch(name)):
+            if version and (module_of(name) in MODULES or _RELATED.fullmatch(name)):
                 tags = re.findall(r"^Tag: (\S+)", content(info / "WHEEL"), re.MULTILINE)
                 damaged = _damaged(info) if module_of(name) in TENSORRTS else []
                 found.append(Package(name, version.split("-")[0], str(folder), tags, damaged))
@@ -59,12 +59,12 @@ def locate(name: str, packages: list[Package]) -> Module:
         spec = PathFinder.find_spec(top, [str(folder)])
         if spec is None:
             continue
-        if spec.origin and _is_impostor(top, spec, installed_elsewhere=bool(owned) and str(folder) not in owned):
+        if spec.origin and _is_shadow(top, spec, installed_elsewhere=bool(owned) and str(folder) not in owned):
             shadow = shadow or spec.origin
         elif folder in search and (file := _file(name, spec)):
-            return _described(name, file, shadow)
+            return _module(name, file, shadow)
     if not shadow and top == name and (spec := importlib.util.find_spec(name)) and spec.origin:
-        return _described(name, spec.origin, "")  # an editable install, served by an import hook
+        return _module(name, spec.origin, "")  # an editable install, served by an import hook
     return Module(shadow=shadow if name in TENSORRTS else "")
 
 
@@ -75,7 +75,7 @@ def _working_folder() -> list[Path]:
         return []
 
 
-def _is_impostor(name: str, spec: ModuleSpec, installed_elsewhere: bool) -> bool:
+def _is_shadow(name: str, spec: ModuleSpec, installed_elsewhere: bool) -> bool:
     if spec.submodule_search_locations is None:  # each of the real ones is a package
         return True
     folder = Path(str(spec.origin)).parent
@@ -92,7 +92,7 @@ def _file(name: str, spec: ModuleSpec) -> str:
     return (inner and inner.origin) or ""
 
 
-def _described(name: str, file: str, shadow: str) -> Module:
+def _module(name: str, file: str, shadow: str) -> Module:
     module = Module("found", file=file, shadow=shadow)
     if name == "torch":  # importing it takes seconds, and this file says all that is needed
         text = content(Path(file).with_name("version.py"))

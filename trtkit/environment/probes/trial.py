@@ -28,10 +28,10 @@ def probe(flavour: str, run: bool) -> None:
             return
         stage("run")
         with TrtRunner(engine, device=0, plugins=[], cuda_graphs=False) as runner:
-            found = np.array(runner.run({"x": _INPUT})["y"])
+            actual = np.array(runner.run({"x": _INPUT})["y"])
     expected = np.maximum(np.einsum("oc,nchw->nohw", _WEIGHTS[:, :, 0, 0], _INPUT), 0)
-    if not np.allclose(found, expected, atol=1e-2):
-        evidence = f"the largest difference is {np.abs(found - expected).max():g}"
+    if not np.allclose(actual, expected, atol=1e-2):
+        evidence = f"the largest difference is {np.abs(actual - expected).max():g}"
         raise failure("output-mismatch", "the trial engine ran, but its answer is wrong", evidence=evidence)
 
 

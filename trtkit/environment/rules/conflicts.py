@@ -9,7 +9,7 @@ from typing import Literal
 from trtkit.environment.setups import Setup
 from trtkit.findings import Severity
 from trtkit.releases import compatibility
-from trtkit.releases.compatibility import Release
+from trtkit.releases.compatibility import Architecture, Release
 from trtkit.releases.versions import before, cut, differ, major, parts
 
 Remedy = Literal["", "tensorrt", "driver", "cuda", "cudnn", "python"]
@@ -27,13 +27,13 @@ class Conflict:
     needed: str = ""
 
 
-def _grade(sure: bool) -> Severity:
+def _severity(sure: bool) -> Severity:
     return "error" if sure else "warning"
 
 
 def find(setup: Setup) -> list[Conflict]:
-    """A partial TensorRT version is judged by the release that fares best, the newest among equals."""
-    options = [list(_all(setup, release)) for release in _candidates(setup)] or [list(_all(setup, None))]
+    """A partial TensorRT version is checked as the release with the fewest conflicts; the newest wins a tie."""
+    options = [list(_all(setup, release)) for release in setup.releases] or [list(_all(setup, None))]
 
     def cost(conflicts: list[Conflict]) -> list[int]:
         return [sum(item.severity == severity for item in conflicts) for severity in ("error", "warning")]
@@ -41,20 +41,17 @@ def find(setup: Setup) -> list[Conflict]:
     return min(reversed(options), key=cost)
 
 
-def _candidates(setup: Setup) -> list[Release]:
-    return compatibility.releases_matching(setup.tensorrt, setup.rtx)
-
-
 def _all(setup: Setup, release: Release | None) -> Iterator[Conflict]:
-    if setup.tensorrt:
-        yield from _rtx_and_gpu(setup, release) if setup.rtx else _tensorrt_and_gpu(setup, release)
+    if setup.tensorrt and (arch := setup.architecture):
+        yield from _rtx_and_gpu(setup, release, arch) if setup.rtx else _tensorrt_and_gpu(setup, release, arch)
     if setup.cuda:
         yield from cuda_and_gpu(setup, setup.cuda, f"CUDA {setup.cuda}")
-    if release:
+    if release and setup.cuda:
         yield from _tensorrt_and_cuda(setup, release)
     yield from _driver(setup, release)
-    if release:
+    if release and setup.cudnn:
         yield from _cudnn(setup, release)
+    if release:
         yield from _platform(setup, release)
     yield from _unknowns(setup, release)
 
@@ -64,9 +61,7 @@ def _gpu(setup: Setup) -> str:
     return f"{setup.gpu} ({kind}compute capability {setup.capability})"
 
 
-def _tensorrt_and_gpu(setup: Setup, release: Release | None) -> Iterator[Conflict]:
-    if not (arch := setup.architecture):
-        return
+def _tensorrt_and_gpu(setup: Setup, release: Release | None, arch: Architecture) -> Iterator[Conflict]:
     version = release.version if release and len(parts(setup.tensorrt)) < 3 else setup.tensorrt
     if before(version, arch.first_tensorrt):
         predates = release is not None and before(release.cuda[-1], arch.first_cuda)
@@ -77,16 +72,16 @@ def _tensorrt_and_gpu(setup: Setup, release: Release | None) -> Iterator[Conflic
     else:
         return
     message = f"{setup.title} {'does' if sure else 'likely does'} not support this GPU: {need}"
-    yield Conflict("gpu-arch-unsupported", _grade(sure), message, _gpu(setup), "tensorrt")
+    yield Conflict("gpu-arch-unsupported", _severity(sure), message, _gpu(setup), "tensorrt")
 
 
-def _rtx_and_gpu(setup: Setup, release: Release | None) -> Iterator[Conflict]:
-    arch, targets = setup.architecture, (release or compatibility.releases(rtx=True)[-1]).targets
-    if arch and arch.capability not in targets:
+def _rtx_and_gpu(setup: Setup, release: Release | None, arch: Architecture) -> Iterator[Conflict]:
+    targets = (release or compatibility.releases(rtx=True)[-1]).targets
+    if arch.capability not in targets:
         sure = release is not None and release.sure("targets") and arch.sure("rtx")
         message = f"{setup.title} {'cannot' if sure else 'likely cannot'} run engines on this GPU"
         evidence = f"{_gpu(setup)}; its targets are {', '.join(targets)}"
-        yield Conflict("gpu-arch-unsupported", _grade(sure), message, evidence, "tensorrt")
+        yield Conflict("gpu-arch-unsupported", _severity(sure), message, evidence, "tensorrt")
 
 
 def cuda_and_gpu(setup: Setup, cuda: str, subject: str) -> Iterator[Conflict]:
@@ -94,20 +89,18 @@ def cuda_and_gpu(setup: Setup, cuda: str, subject: str) -> Iterator[Conflict]:
         return
     if before(cuda, arch.first_cuda):
         message = f"{subject} is too old for this GPU: it needs CUDA {arch.first_cuda} or later"
-        yield Conflict("gpu-arch-unsupported", "error", message, _gpu(setup), "cuda", arch.first_cuda)
+        yield Conflict("gpu-arch-unsupported", "error", message, _gpu(setup), "cuda")
     elif before(arch.last_cuda, cuda):
         message = f"{subject} no longer supports this GPU: the last CUDA for it is {arch.last_cuda}"
-        yield Conflict("gpu-arch-unsupported", "error", message, _gpu(setup), "cuda", arch.last_cuda)
+        yield Conflict("gpu-arch-unsupported", "error", message, _gpu(setup), "cuda")
 
 
 def _tensorrt_and_cuda(setup: Setup, release: Release) -> Iterator[Conflict]:
-    if not setup.cuda:
-        return
     built = next((cuda for cuda in release.cuda if major(cuda) == major(setup.cuda)), "")
     evidence = f"it was built with CUDA {' and '.join(release.cuda)}"
     if not built or (major(built) == "10" and differ(built, setup.cuda)):  # CUDA 10's minors are not compatible
         message = f"{setup.title} has no build for CUDA {setup.cuda}"
-        yield Conflict("library-mismatch", _grade(release.sure("cuda")), message, evidence, "tensorrt")
+        yield Conflict("library-mismatch", _severity(release.sure("cuda")), message, evidence, "tensorrt")
     elif release.cudnn and before(built, setup.cuda):
         message = f"CUDA {setup.cuda} is later than any that {setup.title} lists; the same major version usually works"
         yield Conflict("version-untested", "note", message, evidence)
@@ -130,7 +123,7 @@ def _driver(setup: Setup, release: Release | None) -> Iterator[Conflict]:
     floor = release.cuda12_driver.get(setup.os, "") if release and major(cuda) == "12" else ""
     if all(item.severity == "note" for item in found) and before(_effective_driver(setup), floor):
         message = f"{subject} needs driver {floor} or later"
-        found = [Conflict("driver-too-old", _grade(sure), message, _driver_text(setup), "driver", floor)]
+        found = [Conflict("driver-too-old", _severity(sure), message, _driver_text(setup), "driver", floor)]
     yield from found
 
 
@@ -149,20 +142,18 @@ def cuda_and_driver(setup: Setup, cuda: str, subject: str, sure: bool = True) ->
     if setup.jetson:
         if before(major(setup.driver_cuda), cuda):
             message = f"{subject} is newer than this JetPack's driver"
-            yield Conflict("driver-too-old", _grade(sure), message, _driver_text(setup), "tensorrt")
+            yield Conflict("driver-too-old", _severity(sure), message, _driver_text(setup), "tensorrt")
         return
     floor, driver = compatibility.lowest_driver(cuda, setup.os), _effective_driver(setup)
     if before(driver, floor):
         message = f"{subject} needs driver {floor} or later"
-        yield Conflict("driver-too-old", _grade(sure), message, _driver_text(setup), "driver", floor)
+        yield Conflict("driver-too-old", _severity(sure), message, _driver_text(setup), "driver", floor)
     elif before(driver, matching := compatibility.driver_of(cuda, setup.os)):
         message = f"CUDA {cuda} came with driver {matching}; it runs on this one, except for code shipped as PTX"
         yield Conflict("driver-too-old", "note", message, _driver_text(setup))
 
 
 def _cudnn(setup: Setup, release: Release) -> Iterator[Conflict]:
-    if not setup.cudnn:
-        return
     if not release.cudnn:
         if major(setup.cudnn) != "8":
             message = f"{setup.title} does not need cuDNN, and will not use cuDNN {setup.cudnn}"
@@ -191,7 +182,7 @@ def _platform(setup: Setup, release: Release) -> Iterator[Conflict]:
     elif before(high, setup.python) or before(setup.python, release.python_deprecated_from or low):
         sure = release.sure("python")
         message = f"{setup.title} {'has' if sure else 'likely has'} no bindings for Python {setup.python}"
-        yield Conflict("wheel-platform", _grade(sure), message, evidence, "python", high)
+        yield Conflict("wheel-platform", _severity(sure), message, evidence, "python", high)
     elif before(setup.python, low):
         message = f"the bindings of {setup.title} for Python {setup.python} are deprecated"
         yield Conflict("wheel-platform", "warning", message, evidence, "python", high)

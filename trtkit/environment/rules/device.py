@@ -9,7 +9,7 @@ from trtkit.environment import commands, setups
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import Finding, error, warning
 
-# cuInit's answers.
+# cuInit's return codes.
 _STUB, _NO_DEVICE, _NOT_READY, _DRIVER_MISMATCH, _NO_FORWARD_COMPATIBILITY = 34, 100, 802, 803, 804
 
 
@@ -17,15 +17,15 @@ def judge(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.gpus:
         return
     if "gpus" in snapshot.unanswered:
-        yield replace(snapshot.unanswered["gpus"], help="see whether `nvidia-smi` answers; if it does not, reboot")
+        yield replace(snapshot.unanswered["gpus"], help="see whether `nvidia-smi` responds; if it does not, reboot")
         return
     driver, setup = snapshot.driver, setups.of(snapshot)
     facts = {"where": driver.library, "evidence": driver.error}
     visible = snapshot.variables.get("CUDA_VISIBLE_DEVICES")
     if driver.status == _STUB:
         advice = f"take {commands.split(driver.library)[0]} out of LD_LIBRARY_PATH, or: unset LD_LIBRARY_PATH"
-        grade = error if driver.hardware or driver.kernel_module else warning
-        yield grade("no-gpu", "the toolkit's stub library is loaded in place of a driver", help=advice, **facts)
+        severity = error if driver.hardware or driver.kernel_module else warning
+        yield severity("no-gpu", "the toolkit's stub library is loaded in place of a driver", help=advice, **facts)
     elif driver.status == _DRIVER_MISMATCH:
         message = f"the driver's libraries do not match its kernel module {driver.kernel_module}".strip()
         advice = "this follows a driver update" + ("; on the host" if setup.container else "") + ": sudo reboot"
@@ -58,7 +58,10 @@ def _absent(snapshot: Snapshot, setup: setups.Setup) -> tuple[str, str]:
         return "this container has no NVIDIA GPU", advice
     if setup.wsl:
         if driver.library and not driver.library.startswith("/usr/lib/wsl/"):
-            return "a Linux driver inside WSL hides the one that Windows lends", "sudo apt purge 'libnvidia-compute-*'"
+            return (
+                "a Linux driver inside WSL hides the one that Windows provides",
+                "sudo apt purge 'libnvidia-compute-*'",
+            )
         return "WSL sees no NVIDIA GPU", commands.update_driver(setup)
     if setup.jetson:
         return "this account cannot use the Jetson's GPU", 'sudo usermod -aG video,render "$USER"\nthen log in again'

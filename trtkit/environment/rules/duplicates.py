@@ -1,4 +1,4 @@
-"""Packages and libraries that are there twice, or that come from different releases."""
+"""Packages and libraries that are installed twice, or that come from different releases."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from trtkit.environment import advice, commands, setups
+from trtkit.environment.setups import Setup
 from trtkit.environment.snapshot import Package, Snapshot
 from trtkit.findings import Finding, error, note, warning
-from trtkit.releases import compatibility
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, cut, differ, major
 
-_CORES = {
+_CORE_LIBRARIES = {
     "tensorrt": r"libnvinfer\.so.*|nvinfer(_\d+)?\.dll",
     "tensorrt_rtx": r"libtensorrt_rtx\.so.*|tensorrt_rtx_.*dll",
     "tensorrt_lean": r"libnvinfer_lean\.so.*|nvinfer_lean.*dll",
@@ -24,18 +24,18 @@ def _listed(packages: Iterable[Package]) -> str:
     return "\n".join(f"{package.name} {package.version} in {package.location}" for package in packages)
 
 
-def tensorrt(snapshot: Snapshot, name: str) -> Iterator[Finding]:
-    setup, module, title = setups.of(snapshot, name), snapshot.module(name), TENSORRTS[name]
+def tensorrt(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+    name = setup.module
+    module, title = snapshot.module(name), TENSORRTS[name]
     packages = snapshot.packages_of(name)
     packages = [package for package in packages if package.location == packages[0].location]
     native = [package for package in packages if package.name.endswith(("-libs", "-bindings"))]
-    cores = [item for item in module.loaded if re.fullmatch(_CORES.get(name, ""), item.name)]
-    if len(families := setups.wheel_families(snapshot, name)) > 1:
-        message = f"{title} is installed for both CUDA {' and '.join(families)}, and these wheels share their files"
-        fix = advice.install(setup, keep_release=True)
-        yield error("library-mismatch", message, evidence=_listed(packages), help=fix)
-    elif len({cut(package.version, 3) for package in native}) > 1:
+    cores = [item for item in module.loaded if re.fullmatch(_CORE_LIBRARIES.get(name, ""), item.name)]
+    families = setups.wheel_families(snapshot, name)
+    if len(families) > 1 or len({cut(package.version, 3) for package in native}) > 1:
         message = f"the bindings and the libraries of {title} are from different releases"
+        if len(families) > 1:
+            message = f"{title} is installed for both CUDA {' and '.join(families)}, and these wheels share their files"
         fix = advice.install(setup, keep_release=True)
         yield error("library-mismatch", message, evidence=_listed(packages), help=fix)
     elif differ(module.library_version, module.version):
@@ -44,11 +44,11 @@ def tensorrt(snapshot: Snapshot, name: str) -> Iterator[Finding]:
         if path and not any(path.startswith(package.location) for package in packages):
             variable = "PATH" if setup.os == "windows" else "LD_LIBRARY_PATH"
             fix = f"take {commands.split(path)[0]} out of {variable}, or {fix}"
-        grade = error if differ(cut(module.library_version, 2), module.version) else warning
+        severity = error if differ(cut(module.library_version, 2), module.version) else warning
         message = f"the bindings of {title} {module.version} load the library of {module.library_version}"
-        yield grade("library-mismatch", message, where=path, help=fix)
+        yield severity("library-mismatch", message, where=path, help=fix)
     for item in snapshot.libraries if cores else ():
-        other = item.on_path and re.fullmatch(_CORES[name], item.name) and differ(item.version, module.version)
+        other = item.on_path and re.fullmatch(_CORE_LIBRARIES[name], item.name) and differ(item.version, module.version)
         if other and item.path != cores[0].path:
             yield note(
                 "duplicate-install",
@@ -59,10 +59,9 @@ def tensorrt(snapshot: Snapshot, name: str) -> Iterator[Finding]:
             break
 
 
-def zlib(snapshot: Snapshot) -> Iterator[Finding]:
-    """cuDNN 8 loads it late, so TensorRT imports well and the process ends at the first convolution."""
-    setup = setups.of(snapshot, "tensorrt")
-    releases = compatibility.releases_matching(setup.tensorrt)
+def zlib(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+    """cuDNN 8 loads it late, so TensorRT imports and the process then crashes at the first convolution."""
+    releases = setup.releases
     if setup.os != "windows" or not releases or not releases[-1].cudnn or snapshot.library("zlibwapi"):
         return
     cudnn = setup.cudnn if "." in setup.cudnn else releases[-1].cudnn
@@ -71,12 +70,11 @@ def zlib(snapshot: Snapshot) -> Iterator[Finding]:
     fix = "put a 64-bit zlibwapi.dll from a source that you trust into a folder on PATH, not into System32"
     if copy := next((item for item in snapshot.libraries if item.name.lower() == "zlibwapi.dll"), None):
         fix = commands.add_to_path(setup, commands.split(copy.path)[0][:-1])
-    grade = error if before(cudnn, "8.9") else warning  # whether every 8.9 needs it is unconfirmed
-    yield grade("library-not-found", f"zlibwapi.dll is not on PATH, and cuDNN {cudnn} needs it", help=fix)
+    severity = error if before(cudnn, "8.9") else warning  # whether every 8.9 needs it is unconfirmed
+    yield severity("library-not-found", f"zlibwapi.dll is not on PATH, and cuDNN {cudnn} needs it", help=fix)
 
 
-def duplicates(snapshot: Snapshot) -> Iterator[Finding]:
-    setup = setups.of(snapshot)
+def duplicates(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
     copies: dict[str, list[Package]] = defaultdict(list)
     sharing: dict[tuple[str, str], list[Package]] = defaultdict(list)
     for package in snapshot.packages:

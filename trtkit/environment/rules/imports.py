@@ -1,4 +1,4 @@
-"""Modules that are hidden, missing or will not import, and why."""
+"""Modules that are shadowed, missing or fail to import, and why."""
 
 from __future__ import annotations
 
@@ -13,9 +13,13 @@ from trtkit.findings import Finding, error, warning
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, differ, major
 
-_ABSENT = re.compile(r"([\w.+-]+): cannot open shared object|Could not find(?::| module) '?(?:\S*\\)?([\w.+-]+\.dll)")
+_NOT_FOUND = re.compile(
+    r"([\w.+-]+): cannot open shared object|Could not find(?::| module) '?(?:\S*\\)?([\w.+-]+\.dll)"
+)
 _UNLOADABLE = re.compile(r"([\w.+-]+): (?:file too short|invalid ELF header|cannot read file data|ELF load command)")
-_FOREIGN = re.compile(r"Python version mismatch|wrong ELF class|not a valid Win32 application|undefined symbol: _?Py")
+_WRONG_PLATFORM = re.compile(
+    r"Python version mismatch|wrong ELF class|not a valid Win32 application|undefined symbol: _?Py"
+)
 _NUMPY_ABI = re.compile(r"compiled (using|against) (NumPy|API|ABI)|_ARRAY_API|dtype size changed|multiarray failed")
 _WHEELS = {"cudnn": "cudnn", "cublas": "cublas", "cudart": "cuda-runtime", "nvrtc": "cuda-nvrtc", "curand": "curand"}
 _BROKEN = ("failed", "crashed", "timeout")
@@ -36,26 +40,21 @@ def shadows(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
-def tensorrt(snapshot: Snapshot, name: str) -> Iterator[Finding]:
-    module, setup = snapshot.module(name), setups.of(snapshot, name)
+def tensorrt(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+    name, module = setup.module, snapshot.module(setup.module)
     if module.status in _BROKEN:
         yield _failure(snapshot, name, TENSORRTS[name], setup)
     elif module.status == "missing" and setup.packages:
         code, message = "import-failed", f"parts of {TENSORRTS[name]} are installed, but there is no `{name}` module"
         if _bare_bindings(setup):
             code, message = "library-not-found", f"{TENSORRTS[name]}'s bindings are installed without their libraries"
-        yield error(
-            code,
-            message,
-            evidence=_listed(snapshot.packages_of(name)),
-            help=advice.install(setup),
-        )
+        evidence = "\n".join(f"{package.name} {package.version}" for package in snapshot.packages_of(name))
+        yield error(code, message, evidence=evidence, help=advice.install(setup))
     elif damaged := [package for package in snapshot.packages_of(name) if package.damaged]:
-        yield replace(_damage(setup, damaged), severity="warning")
+        yield replace(_damaged_files(setup, damaged), severity="warning")
 
 
-def others(snapshot: Snapshot) -> Iterator[Finding]:
-    setup = setups.of(snapshot)
+def others(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
     for name in (*REQUIRED, "pycuda"):
         module = snapshot.module(name)
         if name != "numpy" and snapshot.module("numpy").status in _BROKEN:
@@ -75,19 +74,19 @@ def _failure(snapshot: Snapshot, name: str, title: str, setup: Setup) -> Finding
     module, packages = snapshot.module(name), snapshot.packages_of(name)
     text = module.error
     if name in TENSORRTS:
-        again = advice.install(setup, keep_release=True)
+        reinstall = advice.install(setup, keep_release=True)
     else:
-        again = commands.reinstall(setup, packages[0].name if packages else title)
+        reinstall = commands.reinstall(setup, packages[0].name if packages else title)
 
-    def found(code: str, message: str, help: str = again) -> Finding:
+    def found(code: str, message: str, help: str = reinstall) -> Finding:
         return error(code, message, where=module.file, evidence=text, help=help)
 
     if module.status == "timeout":
-        return found("timeout", f"importing {title} hangs", f"on a slow disk, raise `--timeout`; otherwise {again}")
+        return found("timeout", f"importing {title} hangs", f"on a slow disk, raise `--timeout`; otherwise {reinstall}")
     if foreign := next((package for package in packages if package.tags and not _fits(package, snapshot)), None):
         here = f"Python {setup.python} on {snapshot.python.platform}"
         return found("wheel-platform", f"{foreign.name} is a wheel for {foreign.tags[0]}, and this is {here}")
-    if _FOREIGN.search(text):
+    if _WRONG_PLATFORM.search(text):
         return found("wheel-platform", f"{title} was built for another Python or processor")
     if match := re.search(r"version `GLIBC_([\d.]+)' not found", text):
         return found("glibc-too-old", f"{title} needs glibc {match[1]}, and this system has {setup.glibc}")
@@ -95,14 +94,14 @@ def _failure(snapshot: Snapshot, name: str, title: str, setup: Setup) -> Finding
         fix = "in a conda environment: conda install -c conda-forge libstdcxx-ng\notherwise use a newer system"
         return found("library-mismatch", f"the libstdc++ that is loaded lacks {match[1]}, which {title} needs", fix)
     if damaged := [package for package in packages if package.damaged]:
-        return _damage(setup, damaged)
+        return _damaged_files(setup, damaged)
     if module.status == "crashed":
         return found("native-crash", f"importing {title} crashes Python")
     if match := _UNLOADABLE.search(text):
         return found("library-not-found", f"{title} cannot load {match[1]}, which is damaged")
-    if match := _ABSENT.search(text):
-        code, message, fix = _absent(snapshot, setup, title, match[1] or match[2])
-        return found(code, message, fix or again)
+    if match := _NOT_FOUND.search(text):
+        message, fix = _library_not_found(snapshot, setup, title, match[1] or match[2])
+        return found("library-not-found", message, fix or reinstall)
     if _NUMPY_ABI.search(text) and name != "numpy":
         return found("library-mismatch", f"{title} was built for another NumPy than {snapshot.module('numpy').version}")
     if re.search(r"undefined symbol|procedure could not be found|version `.*' not found", text):
@@ -110,7 +109,7 @@ def _failure(snapshot: Snapshot, name: str, title: str, setup: Setup) -> Finding
         finding = found("library-mismatch", f"{title} is loading a library from another release")
         return replace(finding, evidence=text + loaded)
     if "DLL load failed" in text:
-        fix = f"winget install Microsoft.VCRedist.2015+.x64\nif that is not enough, {again}"
+        fix = f"winget install Microsoft.VCRedist.2015+.x64\nif that is not enough, {reinstall}"
         return found("library-not-found", f"a DLL that {title} needs is missing", fix)
     if re.search(rf"No module named '{name}_(bindings|libs)'", text):
         return found("library-not-found", f"{title} is installed without its bindings or libraries")
@@ -119,25 +118,23 @@ def _failure(snapshot: Snapshot, name: str, title: str, setup: Setup) -> Finding
     return found("import-failed", f"{title} is installed, but cannot be imported")
 
 
-def _absent(snapshot: Snapshot, setup: Setup, title: str, library: str) -> tuple[str, str, str]:
-    """The code, message and fix for a library that the loader did not find."""
+def _library_not_found(snapshot: Snapshot, setup: Setup, title: str, library: str) -> tuple[str, str]:
+    """The message and fix for a library that the loader did not find."""
     message = f"{title} cannot find {library}"
     for item in snapshot.libraries:
         if not item.on_path and (item.name.lower() + ".").startswith(library.lower() + "."):
             message += ", which is here but not on the search path"
-            return "library-not-found", message, commands.add_to_path(setup, commands.split(item.path)[0][:-1])
-    stem = re.split(r"\.so|(?:64)?_\d|\.dll", library)[0]
-    others = [item for item in snapshot.libraries if re.split(r"\.so|(?:64)?_\d|\.dll", item.name)[0] == stem]
-    if others := [item for item in others if item.name != library]:
-        message += f"; {others[0].name} is another version and cannot stand in"
+            return message, commands.add_to_path(setup, commands.split(item.path)[0][:-1])
+    if others := [item for item in snapshot.libraries if _stem(item.name) == _stem(library) and item.name != library]:
+        message += f"; {others[0].name} is another version and cannot replace it"
     wheel = next((wheel for word, wheel in _WHEELS.items() if word in library), "")
     number = re.search(r"(?:\.so\.|64_)(\d\d?)", library)
     if not wheel or not number:
-        if _bare_bindings(setup) and _is_tensorrt(library):
+        if _bare_bindings(setup) and any(word in library for word in ("nvinfer", "nvonnxparser", "tensorrt")):
             message += ": the bindings are installed without their libraries"
-        return "library-not-found", message, ""
+        return message, ""
     if setup.jetson:
-        return "library-not-found", message, "sudo apt install nvidia-jetpack"
+        return message, "sudo apt install nvidia-jetpack"
     if wheel in ("cudnn", "curand"):  # numbered apart from CUDA
         family = setup.cuda or ("11" if before(setup.tensorrt, "8.6") else "12")
         requirement = f"nvidia-{wheel}-cu{min(family, '12')}=={number[1]}.*"
@@ -146,13 +143,13 @@ def _absent(snapshot: Snapshot, setup: Setup, title: str, library: str) -> tuple
     fix = commands.pip(setup, "install", requirement)
     if setup.os == "windows":
         fix += f"\nthen put site-packages\\nvidia\\{wheel.replace('-', '_')}\\bin on PATH"
-    return "library-not-found", message, fix
+    return message, fix
 
 
-def _damage(setup: Setup, packages: list[Package]) -> Finding:
+def _damaged_files(setup: Setup, packages: list[Package]) -> Finding:
     return error(
         "library-not-found",
-        f"files of {packages[0].name} are missing or cut short",
+        f"files of {packages[0].name} are missing or truncated",
         where=packages[0].location,
         evidence="\n".join(line for package in packages for line in package.damaged),
         help=commands.reinstall(setup, "--no-deps", *(f"{package.name}=={package.version}" for package in packages)),
@@ -174,14 +171,10 @@ def _fits(package: Package, snapshot: Snapshot) -> bool:
     return False
 
 
-def _listed(packages: list[Package]) -> str:
-    return "\n".join(f"{package.name} {package.version}" for package in packages)
-
-
 def _bare_bindings(setup: Setup) -> bool:
     endings = {name.rpartition("-")[2] for name in setup.packages}
     return "bindings" in endings and "libs" not in endings
 
 
-def _is_tensorrt(library: str) -> bool:
-    return any(word in library for word in ("nvinfer", "nvonnxparser", "tensorrt"))
+def _stem(library: str) -> str:
+    return re.split(r"\.so|(?:64)?_\d|\.dll", library)[0]

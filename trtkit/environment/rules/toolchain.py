@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from trtkit.environment import commands, setups
+from trtkit.environment import commands
 from trtkit.environment.rules import conflicts
 from trtkit.environment.setups import Setup
 from trtkit.environment.snapshot import Snapshot
@@ -15,12 +15,11 @@ from trtkit.releases.versions import before, cut, differ, major
 
 def _suitable_cuda(setup: Setup) -> str:
     """The newest of the CUDA releases that torch is built for which suits both the GPU and the driver."""
-    return next((cuda for cuda in ("13.0", "12.8", "12.6", "11.8") if _suits(setup, cuda)), "")
-
-
-def _suits(setup: Setup, cuda: str) -> bool:
-    old_gpu = before(setup.capability, "7.0") and cuda == "12.8"  # torch left these out of that build
-    return not old_gpu and not _conflicts(setup, cuda, "")
+    for cuda in ("13.0", "12.8", "12.6", "11.8"):
+        old_gpu = before(setup.capability, "7.0") and cuda == "12.8"  # torch left these out of that build
+        if not old_gpu and not _conflicts(setup, cuda, ""):
+            return cuda
+    return ""
 
 
 def _conflicts(setup: Setup, cuda: str, subject: str) -> list[conflicts.Conflict]:
@@ -28,10 +27,9 @@ def _conflicts(setup: Setup, cuda: str, subject: str) -> list[conflicts.Conflict
     return [conflict for conflict in found if conflict.severity != "note"]
 
 
-def cuda_users(snapshot: Snapshot) -> Iterator[Finding]:
+def cuda_users(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
     if not snapshot.gpus:
         return
-    setup = setups.of(snapshot)
     torch, cuda = snapshot.module("torch"), _suitable_cuda(setup)
     index = f"https://download.pytorch.org/whl/cu{cuda.replace('.', '')}"
     new_torch = commands.pip(setup, "install", "--force-reinstall", "torch", "--index-url", index)
@@ -62,18 +60,17 @@ def cuda_users(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def jetpack(snapshot: Snapshot) -> Iterator[Finding]:
-    setup, pack = setups.of(snapshot), compatibility.jetpack(snapshot.system.l4t)
+def jetpack(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+    pack = compatibility.jetpack(setup.l4t)
     if pack and not setup.rtx and differ(cut(pack.tensorrt, 2), setup.tensorrt):
         message = f"{setup.title} is not the one that JetPack {pack.version} comes with, {pack.tensorrt}"
         yield warning("version-untested", message, help="if it fails: sudo apt install nvidia-jetpack")
 
 
-def cpp(snapshot: Snapshot) -> Iterator[Finding]:
+def cpp(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
     if "tools" in snapshot.unanswered:
         yield warning(snapshot.unanswered["tools"].code, snapshot.unanswered["tools"].message)
         return
-    setup = setups.of(snapshot)
     nvcc, compiler, headers, trtexec = map(snapshot.tool, ("nvcc", "compiler", "headers", "trtexec"))
     windows = setup.os == "windows"
     if before(nvcc.newest_compiler, compiler.version):
@@ -99,8 +96,8 @@ def cpp(snapshot: Snapshot) -> Iterator[Finding]:
     elif not setup.rtx and differ(trtexec.version, setup.tensorrt):
         message = f"trtexec is version {trtexec.version}, so its engines will not load in Python's {setup.title}"
         yield warning("duplicate-install", message, where=trtexec.path, help="trtkit build MODEL.onnx -o NAME.engine")
-    wanted = {"trtexec": trtexec, "TensorRT's C++ headers": headers, "a C++ compiler": compiler}
-    if setup.tensorrt and (absent := [name for name, tool in wanted.items() if not tool.path]):
+    tools = {"trtexec": trtexec, "TensorRT's C++ headers": headers, "a C++ compiler": compiler}
+    if setup.tensorrt and (absent := [name for name, tool in tools.items() if not tool.path]):
         steps = []
         if not (trtexec.path and headers.path):
             steps.append("no wheel has trtexec or headers: see https://developer.nvidia.com/tensorrt")
