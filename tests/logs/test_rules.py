@@ -264,7 +264,7 @@ def test_a_failed_build_names_its_cause_and_node(tmp_path):
 
 
 def test_every_rule_compiles_and_has_a_page():
-    assert all(not wording.pattern.search("") for wording in matcher.all_wordings())
+    assert all(not pattern.regex.search("") for pattern in matcher.all_patterns())
     assert {rule.code for rule in RULES} - {""} <= set(catalogue.entries())
 
 

@@ -1,7 +1,7 @@
-"""What a log says went wrong. Needs only the standard library, so child processes can use it.
+"""Log diagnosis: find the root cause in a log. Needs only the standard library, so child processes can use it.
 
-`lines` undoes what pasting did to the text, `matching` finds the lines that `rules` know, and `verdict` decides
-which of them is the cause.
+`lines` undoes what pasting did to the text, `matcher` finds the lines that match the patterns in `rules`, and
+`diagnosis` decides which of them is the cause.
 """
 
 from __future__ import annotations
@@ -15,7 +15,6 @@ from trtkit.logs import diagnosis, lines, matcher
 __all__ = ["cause_among", "diagnose", "diagnose_pieces"]
 
 _AN_ERROR = re.compile(r"^\d+: |Error Code")
-_NO_CAUSE = ("unexplained", "build-failed", "parse-failed", "run-failed")
 
 
 def diagnose(text: str) -> list[Finding]:
@@ -32,4 +31,4 @@ def cause_among(messages: Iterable[str]) -> Finding | None:
     """The cause of a call that failed, from what TensorRT's logger received during it; None if they name none."""
     tagged = [f"[{'E' if _AN_ERROR.search(message) else 'W'}] {message}" for message in messages]
     causes = (finding for finding in diagnose("\n".join(tagged)) if finding.severity == "error")
-    return next((finding for finding in causes if finding.code not in _NO_CAUSE), None)
+    return next((finding for finding in causes if finding.code not in diagnosis.VAGUE_CODES), None)

@@ -13,7 +13,7 @@ from trtkit.logs.rules import models
 from trtkit.releases import compatibility, removed_api
 from trtkit.releases.versions import before
 
-_NEAR = 60  # lines between an error and the line that names its node
+_MAX_DISTANCE = 60  # lines between an error and the line that names its node
 _NAME = r"[^\s,;'\"`]{1,200}"
 _SHAPE = r"[\[(][-\d, ]{1,80}[\])]"
 _LIBRARY = r"(lib[\w+.-]{1,60}?\.so[.\d]{0,12}(?<!\.)|\b[\w-]{1,60}\.(?:dll|lib)\b)"
@@ -33,7 +33,7 @@ _NODES = (
     r"^name: \"(.{1,200}?)\"",
     r"(?:node number|In node) (\d+)",
 )
-# For the codes named: a pattern, and how to word what it finds.
+# For the codes named: a pattern, and a template for what it captures.
 _FACTS = (
     ("library-not-found cpp-build-setup", _LIBRARY + r"(?=: cannot|'; dlerror| \(or one)", "`{0}`"),
     ("library-not-found", rf"(?:find|load|locate|open|loading)\b.{{0,80}}?{_LIBRARY}", "`{0}`"),
@@ -83,14 +83,14 @@ _FACTS = (
 )
 
 
-def unstamped(text: str) -> str:
+def without_timestamp(text: str) -> str:
     return re.sub(r"^\[?[\d/:., T-]{8,30}\]? ?", "", text)
 
 
-def refined(hit: Hit, hits: list[Hit]) -> Hit:
+def refine(hit: Hit, hits: list[Hit]) -> Hit:
     """The parser says "plugin not found" for every operator that it does not know; the name tells which is meant."""
     if hit.rule in (models.NO_IMPORTER, models.NO_IMPORTER_YET) and (name := _operator(hit, hits)):
-        if hit.rule is models.NO_IMPORTER_YET and not hit.calm and "Attempting" not in hit.text:
+        if hit.rule is models.NO_IMPORTER_YET and not hit.below_error and "Attempting" not in hit.text:
             hit = dataclasses.replace(hit, rule=models.NO_IMPORTER)
         if known_names.is_plugin(name):
             rule = models.NO_PLUGIN if hit.rule is models.NO_IMPORTER else models.NO_PLUGIN_YET
@@ -103,7 +103,8 @@ def _around(hit: Hit, hits: list[Hit]) -> list[Hit]:
     near = [
         other
         for other in hits
-        if 0 < abs(other.order - hit.order) <= _NEAR and other.rule.role not in (Role.HARMLESS, Role.RISK, Role.DONE)
+        if 0 < abs(other.order - hit.order) <= _MAX_DISTANCE
+        and other.rule.role not in (Role.HARMLESS, Role.RISK, Role.DONE)
     ]
     return [hit, *sorted(near, key=lambda other: (other.order > hit.order, abs(other.order - hit.order)))]
 
@@ -121,13 +122,13 @@ def facts(group: list[Hit], hits: list[Hit]) -> list[str]:
             found.append(f"`{name}`")
         if code == "gpu-arch-unsupported" and (capability := _capability(hit.text)):
             found.append(f"compute capability {capability}")
-        for codes, pattern, wording in _FACTS:
+        for codes, pattern, template in _FACTS:
             if code in codes.split() and (match := re.search(pattern, hit.text)):
-                found.append(wording.format(*match.groups()))
+                found.append(template.format(*match.groups()))
     return list(dict.fromkeys(found))[:4]
 
 
-def places(hit: Hit, hits: list[Hit]) -> list[str]:
+def locations(hit: Hit, hits: list[Hit]) -> list[str]:
     found = []
     if hit.rule.code in known_names.NODE_CODES:
         texts = [other.text for other in _around(hit, hits) if other is hit or other.rule.role is not Role.CAUSE]
@@ -170,7 +171,7 @@ def _releases_for(capability: str) -> str:
 
 
 def advice(group: list[Hit], hits: list[Hit]) -> str:
-    """Advice for the very name or version in the log; empty where the rule's own is all there is."""
+    """Advice for the specific name or version in the log; empty where only the rule's general advice applies."""
     first = group[0]
     if first.rule.code == "removed-api":
         if "nknown option" in first.text:

@@ -14,68 +14,68 @@ from trtkit.logs.rules import models, topics
 from trtkit.logs.rules.generic import CALIBRATING, UNEXPLAINED
 
 _STAGES = ("cpp-build-setup", "unsupported-op")
-_VAGUE = ("unexplained", "build-failed", "parse-failed", "run-failed")
+VAGUE_CODES = ("unexplained", "build-failed", "parse-failed", "run-failed")
 _NO_MEMORY = re.compile(r"memory allocation error|CUDA error 2 allocating")
 _FROM_TENSORRT = re.compile(r"\[(TRT|TensorRT)\]|Error Code \d")
 _FATAL_WARNINGS = ("CUDA initialization failure", "Command errored out with exit status")
-_SHOWN = 4
-_WIDTH = 500
+_MAX_QUOTED = 4
+_MAX_WIDTH = 500
 _TRACEBACK_LINES = 30
 _NUMBERED_FROM = 100  # a line number helps only in a long log
 
 
 def findings(hits: list[Hit]) -> list[Finding]:
-    hits = [details.refined(hit, hits) for hit in hits]
+    hits = [details.refine(hit, hits) for hit in hits]
     explained = {hit.line for hit in hits if hit.rule.role is Role.CAUSE}  # a very long line is read in parts
-    hits = _without_late_driver_errors(
-        [hit for hit in hits if hit.rule is not UNEXPLAINED or hit.line not in explained]
-    )
-    hits = _without_skipped_tactics(hits)
-    survived = _survived(hits)
-    failing = [hit for hit in hits if _fails(hit) and hit.order > survived]
+    hits = [hit for hit in hits if hit.rule is not UNEXPLAINED or hit.line not in explained]
+    hits = _without_skipped_tactics(_without_late_driver_errors(hits))
+    last_success = _last_success(hits)
+    failing = [hit for hit in hits if _fails(hit) and hit.order > last_success]
     unknown = [hit for hit in failing if hit.rule is UNEXPLAINED]
     causes = [hit for hit in failing if hit.rule.role is Role.CAUSE]
     if causes:
-        causes[:0] = _behind(causes[0], hits)
-    sequels = [hit for hit in failing if hit not in unknown and hit not in causes]
+        causes[:0] = _underlying_causes(causes[0], hits)
+    follow_ons = [hit for hit in failing if hit not in unknown and hit not in causes]
     found = []
 
     groups = _grouped(causes)
     if failing and not groups:
-        symptoms = [hit for hit in sequels if hit.rule.role is Role.SYMPTOM]
+        symptoms = [hit for hit in follow_ons if hit.rule.role is Role.SYMPTOM]
         if symptoms and symptoms[0].rule.code == "build-failed":  # a later line may at least have a topic
-            symptoms = [hit for hit in symptoms if hit.rule in topics.REFUSALS] or symptoms
-        staged = [hit for hit in sequels if hit.rule.code in _STAGES]  # an unknown line gains the step that it ended
-        symptom = (symptoms or staged or unknown or sequels)[0]
-        suspect = _suspect(hits, symptom, survived)
-        if suspect:
-            sequels = sorted({*sequels, symptom}, key=lambda hit: hit.order)
-            groups = [[hit for hit in hits if hit.rule is suspect.rule and hit.order <= suspect.order][-_SHOWN:]]
-        elif symptom.rule.code in _VAGUE and (guess := _guess(unknown + _complaints(hits, survived))):
+            symptoms = [hit for hit in symptoms if hit.rule in topics.ERROR_RULES] or symptoms
+        staged = [hit for hit in follow_ons if hit.rule.code in _STAGES]  # an unknown line gains the step that it ended
+        symptom = (symptoms or staged or unknown or follow_ons)[0]
+        cause = _likely_cause(hits, symptom, last_success)
+        if cause:
+            follow_ons = sorted({*follow_ons, symptom}, key=lambda hit: hit.order)
+            groups = [[hit for hit in hits if hit.rule is cause.rule and hit.order <= cause.order][-_MAX_QUOTED:]]
+        elif symptom.rule.code in VAGUE_CODES and (guess := _guess(unknown + _untagged_errors(hits, last_success))):
             unknown = [hit for hit in unknown if hit.order != guess.order]
             groups = [[guess]]
         else:
             groups = [[hit for hit in failing if hit.rule is symptom.rule]]
     used = {hit for group in groups for hit in group}
-    sequels = [hit for hit in sequels if hit not in used]
+    follow_ons = [hit for hit in follow_ons if hit not in used]
     for number, group in enumerate(groups):
-        finding = _finding(group, "error", hits, sequels if number == 0 else [])
-        guessed = not causes and not _fails(group[0]) and bool(sequels) and group[0] in hits
+        finding = _finding(group, "error", hits, follow_ons if number == 0 else [])
+        guessed = not causes and not _fails(group[0]) and bool(follow_ons) and group[0] in hits
         found.append(dataclasses.replace(finding, message=f"likely cause: {finding.message}") if guessed else finding)
 
-    if unknown := [hit for hit in unknown if hit not in used and hit not in sequels]:
+    if unknown := [hit for hit in unknown if hit not in used and hit not in follow_ons]:
         found.append(_finding(unknown, "warning", hits))
-    told = {group[0].rule for group in groups}
-    for group in _grouped(hit for hit in hits if not (_fails(hit) and hit.order > survived) and hit.rule not in told):
+    reported = {group[0].rule for group in groups}
+    for group in _grouped(
+        hit for hit in hits if not (_fails(hit) and hit.order > last_success) and hit.rule not in reported
+    ):
         if severity := _lesser_severity(group[0]):
             found.append(_finding(group, severity, hits))
     if all(finding.severity == "note" for finding in found):
-        doubts = _doubts([hit for hit in hits if hit.order > survived], hits)
-        found = doubts + [note for note in found if all(note.evidence != doubt.evidence for doubt in doubts)]
+        warnings = _excerpt_warnings([hit for hit in hits if hit.order > last_success], hits)
+        found = warnings + [note for note in found if all(note.evidence != warning.evidence for warning in warnings)]
     return list(Report(found))
 
 
-def _doubts(late: list[Hit], hits: list[Hit]) -> list[Finding]:
+def _excerpt_warnings(late: list[Hit], hits: list[Hit]) -> list[Finding]:
     """An excerpt may show no error, and yet stop in mid-build, or quote a message without its severity."""
     if any(hit.rule.role is Role.DONE for hit in late):
         return []
@@ -84,12 +84,12 @@ def _doubts(late: list[Hit], hits: list[Hit]) -> list[Finding]:
     if missing := [hit for hit in late if hit.rule is models.NO_IMPORTER_YET]:
         return [_finding(missing, "warning", hits)]
     caught = [hit for hit in late if hit.rule is UNEXPLAINED and "Error: " in hit.text]  # and logged as a warning
-    guess = _guess(caught + _complaints(late, -1))
+    guess = _guess(caught + _untagged_errors(late, -1))
     return [_finding([guess], "warning", hits)] if guess else []
 
 
-def _complaints(hits: list[Hit], after: int) -> list[Hit]:
-    return [hit for hit in hits if hit.order > after and hit.rule is topics.COMPLAINT and not hit.calm]
+def _untagged_errors(hits: list[Hit], after: int) -> list[Hit]:
+    return [hit for hit in hits if hit.order > after and hit.rule is topics.UNTAGGED_ERROR and not hit.below_error]
 
 
 def _guess(unknown: list[Hit]) -> Hit | None:
@@ -100,16 +100,15 @@ def _guess(unknown: list[Hit]) -> Hit | None:
 
 def _without_skipped_tactics(hits: list[Hit]) -> list[Hit]:
     """The builder logs an error for each kernel that does not fit in memory, and may still finish."""
-    built = max(
-        (hit.order for hit in hits if hit.rule.role is Role.DONE and hit.rule.code == "build-failed"), default=-1
-    )
+    finished = (hit.order for hit in hits if hit.rule.role is Role.DONE and hit.rule.code == "build-failed")
+    built = max(finished, default=-1)
     return [hit for hit in hits if hit.order > built or "virtualMemoryBuffer" not in hit.text]
 
 
 def _fails(hit: Hit) -> bool:
-    if hit.rule.role not in (Role.CAUSE, Role.SYMPTOM, Role.SEQUEL):
+    if hit.rule.role not in (Role.CAUSE, Role.SYMPTOM, Role.FOLLOW_ON):
         return False
-    return not hit.calm or any(words in hit.text for words in _FATAL_WARNINGS)
+    return not hit.below_error or any(words in hit.text for words in _FATAL_WARNINGS)
 
 
 def _without_late_driver_errors(hits: list[Hit]) -> list[Hit]:
@@ -122,13 +121,13 @@ def _is_driver(hit: Hit) -> bool:
     return hit.rule.code in ("driver-too-old", "no-gpu")
 
 
-def _spoils_the_rest(hit: Hit) -> bool:
+def _is_sticky_error(hit: Hit) -> bool:
     """After these, every CUDA call in the process fails."""
     return _is_driver(hit) or hit.rule.code == "illegal-memory-access"
 
 
-def _behind(cause: Hit, hits: list[Hit]) -> list[Hit]:
-    """Lines that show the first fault to be the effect of another."""
+def _underlying_causes(cause: Hit, hits: list[Hit]) -> list[Hit]:
+    """Lines that show that the first error is the effect of another."""
     if cause.rule.code == "driver-too-old":  # CUDA says the same when there is no driver at all
         return [hit for hit in hits if hit.rule.code == "no-gpu" and "not detected" in hit.text]
     if cause.rule.code == "workspace-too-small":  # TensorRT says the same when the GPU is full
@@ -144,24 +143,24 @@ def _behind(cause: Hit, hits: list[Hit]) -> list[Hit]:
     return []
 
 
-def _survived(hits: list[Hit]) -> int:
-    """How far the log is known to have gone well: to its last success, unless some run gave up before that."""
+def _last_success(hits: list[Hit]) -> int:
+    """The position of the log's last success, unless some run failed before that; -1 if there is none."""
     reached = -1
     for hit in hits:
-        if hit.rule.role is Role.SEQUEL and _fails(hit):
+        if hit.rule.role is Role.FOLLOW_ON and _fails(hit):
             break
         if hit.rule.role is Role.DONE and not hit.rule.code:
             reached = hit.order
     return reached
 
 
-def _suspect(hits: list[Hit], symptom: Hit, survived: int) -> Hit | None:
+def _likely_cause(hits: list[Hit], symptom: Hit, last_success: int) -> Hit | None:
     """The nearest warning or stage before a vague failure that would account for it."""
     ended = set()
-    suspects = []
+    candidates = []
     for hit in reversed(hits):
         in_traceback = hit.rule.role is Role.STAGE and hit.rule.code == "export-failed"  # may follow its own message
-        if not survived < hit.order < symptom.order + (_TRACEBACK_LINES if in_traceback else 0):
+        if not last_success < hit.order < symptom.order + (_TRACEBACK_LINES if in_traceback else 0):
             continue
         if in_traceback and _FROM_TENSORRT.search(symptom.text):  # the export was over by then
             continue
@@ -169,34 +168,34 @@ def _suspect(hits: list[Hit], symptom: Hit, survived: int) -> Hit | None:
             ended.add(hit.rule.code)
         elif hit.rule.code not in ended and (
             symptom.rule.code in hit.rule.explains
-            or (hit.rule.role is Role.CAUSE and (symptom.rule is not UNEXPLAINED or _spoils_the_rest(hit)))
+            or (hit.rule.role is Role.CAUSE and (symptom.rule is not UNEXPLAINED or _is_sticky_error(hit)))
         ):
-            suspects.append(hit)
+            candidates.append(hit)
     # A warning that good runs print too is the weakest evidence.
-    return min(suspects, key=lambda hit: hit.rule.role is Role.HARMLESS, default=None)
+    return min(candidates, key=lambda hit: hit.rule.role is Role.HARMLESS, default=None)
 
 
 def _lesser_severity(hit: Hit) -> Severity | None:
     """For a line that did not stop the run."""
     if hit.rule.role is Role.HARMLESS:
         return "note"
-    if hit.rule.role in (Role.RISK, Role.CAUSE) or (hit.rule.role is Role.SYMPTOM and not hit.calm):
+    if hit.rule.role in (Role.RISK, Role.CAUSE) or (hit.rule.role is Role.SYMPTOM and not hit.below_error):
         return "warning"
     return None
 
 
 def _grouped(hits: Iterable[Hit]) -> list[list[Hit]]:
-    """Faults are told once for each code, and everything else once for each rule."""
+    """Causes are reported once for each code, and everything else once for each rule."""
     groups: dict[object, list[Hit]] = {}
     for hit in hits:
         groups.setdefault(hit.rule.code if hit.rule.role is Role.CAUSE else hit.rule, []).append(hit)
     return list(groups.values())
 
 
-def _finding(group: list[Hit], severity: Severity, hits: list[Hit], sequels: Iterable[Hit] = ()) -> Finding:
+def _finding(group: list[Hit], severity: Severity, hits: list[Hit], follow_ons: Iterable[Hit] = ()) -> Finding:
     first = group[0]
     facts = details.facts(group, hits)
-    places = details.places(first, hits) if severity == "error" else []
+    places = details.locations(first, hits) if severity == "error" else []
     if hits[-1].line >= _NUMBERED_FROM:
         places.append(f"line {first.line}")
     return Finding(
@@ -204,16 +203,19 @@ def _finding(group: list[Hit], severity: Severity, hits: list[Hit], sequels: Ite
         severity,
         first.rule.message + (f" ({', '.join(facts)})" if facts else ""),
         where=", ".join(places),
-        evidence="\n".join([*_quoted(group, ""), *_quoted(sequels, "follow-on: ")]),
+        evidence="\n".join([*_quoted(group, ""), *_quoted(follow_ons, "follow-on: ")]),
         help=details.advice(group, hits) or first.rule.help,
     )
 
 
 def _quoted(hits: Iterable[Hit], label: str) -> list[str]:
-    rows = list({details.unstamped(hit.text): _excerpt(hit) for hit in hits}.values())
-    return [label + row for row in rows[:_SHOWN]] + ([f"{label}and more such lines"] if len(rows) > _SHOWN else [])
+    rows = list({details.without_timestamp(hit.text): _excerpt(hit) for hit in hits}.values())
+    if len(rows) > _MAX_QUOTED:
+        rows[_MAX_QUOTED:] = ["and more such lines"]
+    return [label + row for row in rows]
 
 
 def _excerpt(hit: Hit) -> str:
-    start = max(0, min(hit.at - _WIDTH // 3, len(hit.text) - _WIDTH))
-    return "…" * (start > 0) + hit.text[start : start + _WIDTH] + "…" * (start + _WIDTH < len(hit.text))
+    start = max(0, min(hit.at - _MAX_WIDTH // 3, len(hit.text) - _MAX_WIDTH))
+    prefix, suffix = "…" if start > 0 else "", "…" if start + _MAX_WIDTH < len(hit.text) else ""
+    return prefix + hit.text[start : start + _MAX_WIDTH] + suffix

@@ -34,6 +34,19 @@ def explain(
     Args:
         log_or_code: a log (text, bytes, a path, an open file or an exception), a trtexec command, or a code.
         target: the TensorRT version to rewrite a command for; by default the one installed.
+
+    Returns:
+        A `Report`. For a log it has the root cause, then other errors, warnings and notes; for a command, the
+        rewritten command and each change; for a code, one note with its page.
+
+    Raises:
+        TrtkitError: `file-not-found` or `file-unreadable` for a path or for content that is not text, or
+            `invalid-argument` for an empty log, an unknown code or an unknown `target`.
+
+    Example:
+        >>> import trtkit
+        >>> trtkit.explain("[E] Error Code 4: Internal Error (no optimization profile has been defined)").codes
+        ['profile-missing']
     """
     if target is not None:
         parse_version(target)
@@ -68,15 +81,12 @@ def _names_a_file(word: str) -> bool:
     """A mistyped path or code must not pass for a log with nothing wrong in it."""
     if os.path.exists(os.path.expanduser(word)):  # noqa: PTH110, PTH111 (Path's own raise on text that is no path)
         return True
-    if "\0" in word or (logs.diagnose(word) if word else True):
+    if not word or "\0" in word or logs.diagnose(word):
         return False
     if _CODE_LIKE.fullmatch(word):
         close = difflib.get_close_matches(word, catalogue.entries(), n=3)
-        advice = (
-            "did you mean " + " or ".join(f"`{code}`" for code in close) + "?"
-            if close
-            else "see docs/reference/codes.md"
-        )
+        suggestions = " or ".join(f"`{code}`" for code in close)
+        advice = f"did you mean {suggestions}?" if close else "see docs/reference/codes.md"
         raise failure("invalid-argument", f"`{word}` is neither a finding's code nor a file", help=advice)
     return bool(_PATH_LIKE.fullmatch(word))
 
@@ -102,7 +112,7 @@ def _explain_text(pieces: Iterable[str], name: str, target: str | None) -> Repor
         raise failure("invalid-argument", f"{name} is empty", help=advice)
     if len(_CONTROL.findall(start)) > max(8, len(start) // 50):
         advice = "for a model or an engine, use `trtkit inspect` or `trtkit lint`"
-        raise failure("file-unreadable", f"{name} is not text, so it is no log", help=advice)
+        raise failure("file-unreadable", f"{name} is not text, so it is not a log", help=advice)
     if trtexec.is_command(start):
         return review(start, target)
     advice = "if the run failed, give its whole output, with standard error"

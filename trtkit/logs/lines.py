@@ -1,4 +1,4 @@
-"""From text as it was pasted or saved to the lines that were logged."""
+"""Log clean-up: strip colour codes and line prefixes, and rejoin wrapped lines."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 Line = tuple[int, str]  # its number in the text, and its content
 
 BLOCK = 1 << 20
-_LONGEST = 2000  # a longer line is read as several, which overlap so that no message is cut in two
+_MAX_LINE = 2000  # a longer line is read as several, which overlap so that no message is cut in two
 _OVERLAP = 500
 _WRAP_WIDTHS = range(30, 241)
 _USUAL_WIDTH = 80
@@ -32,12 +32,12 @@ _STARTS_A_MESSAGE = re.compile(
     r"|(?:[\w.]{1,80}\.)?[A-Z]\w{1,40}(?:Error|Exception|Warning): (?!\d+$)"
     r"|terminate called|\[\d\] Assertion|In node -?\d)"
 )
-_GOES_ON = re.compile(r"\s*[a-z]\w{0,20}(?:[ ,]|\.?$|\. )")
+_CONTINUES = re.compile(r"\s*[a-z]\w{0,20}(?:[ ,]|\.?$|\. )")
 _ENDS_IN_A_HYPHEN = re.compile(r"[A-Za-z]-")
 _LOOKALIKES = {"\x00": "", "\ufeff": "", "\u200b": "", "\xa0": " ", "\u202f": " ", "\u3000": " ", "\t": " ", "：": ": "}
 _LOOKALIKES |= {"‘": "'", "’": "'", "“": '"', "”": '"', "\u2028": "\n", "\x85": "\n"}
 _VARYING = b"0123456789abcdef"
-_REPEATS = 12
+_MAX_REPEATS = 12
 
 
 def batches(pieces: Iterable[str]) -> Iterator[list[Line]]:
@@ -48,8 +48,8 @@ def batches(pieces: Iterable[str]) -> Iterator[list[Line]]:
         text = _cleaned(block)
         bare = _without_margins(text)
         rows = bare.split("\n")
-        if max(map(len, rows)) > _LONGEST:
-            lines: Iterable[Line] = _divided(rows, first)
+        if max(map(len, rows)) > _MAX_LINE:
+            lines: Iterable[Line] = _split_long_lines(rows, first)
         else:
             lines = _unwrapped(rows, rows if len(bare) == len(text) else text.split("\n"), first)
         if '", line ' in text:
@@ -61,7 +61,7 @@ def batches(pieces: Iterable[str]) -> Iterator[list[Line]]:
         for line in [line for line in lines if "[V] " not in line[1] and "] VERBOSE: " not in line[1]]:
             form = line[1].encode(errors="replace").translate(None, _VARYING)
             count = seen[form] = seen.get(form, 0) + 1
-            if count <= _REPEATS:
+            if count <= _MAX_REPEATS:
                 batch.append(line)
         yield [(number, " ".join(text.split())) for number, text in batch if text]
 
@@ -118,23 +118,23 @@ def _unwrapped(rows: list[str], shown: list[str], first: int) -> Iterable[Line]:
     width = max((len(whole) for whole, row in zip(shown, rows, strict=True) if " " in row.strip()), default=0)
     if width not in _WRAP_WIDTHS:  # one long word, such as a path, may stick out of it
         return enumerate(rows, first)
-    joints = {
-        index: "" if len(shown[index - 1]) == width or _ENDS_IN_A_HYPHEN.search(rows[index - 1][-2:]) else " "
-        for index, row in enumerate(rows)
-        if index and not _STARTS_A_MESSAGE.match(row) and _would_not_fit(shown[index - 1], row, width)
-    }
+    separators = {}  # for each row that may continue the one before, what joins them
+    for index, row in enumerate(rows):
+        if index and not _STARTS_A_MESSAGE.match(row) and _would_not_fit(shown[index - 1], row, width):
+            mid_word = len(shown[index - 1]) == width or _ENDS_IN_A_HYPHEN.search(rows[index - 1][-2:])
+            separators[index] = "" if mid_word else " "
     # The longest line of any log fills the width, so one break has to fall within a sentence to show wrapping.
-    wrapped = any(_GOES_ON.match(rows[index]) and not rows[index - 1].endswith((".", ")")) for index in joints)
-    wrapped = wrapped or (len(joints) > 2 and width <= _USUAL_WIDTH)
+    wrapped = any(_CONTINUES.match(rows[index]) and not rows[index - 1].endswith((".", ")")) for index in separators)
+    wrapped = wrapped or (len(separators) > 2 and width <= _USUAL_WIDTH)
     lines: list[Line] = []
     whole = (first, "")
     for index, row in enumerate(rows):
-        if index in joints and len(whole[1]) < _LONGEST:
-            whole = (whole[0], whole[1] + joints[index] + row)
+        if index in separators and len(whole[1]) < _MAX_LINE:
+            whole = (whole[0], whole[1] + separators[index] + row)
             if wrapped:
                 lines[-1] = whole
             else:  # in doubt, it is read both ways
-                lines += [(first + index, row)] if index + 1 in joints else [(first + index, row), whole]
+                lines += [(first + index, row)] if index + 1 in separators else [(first + index, row), whole]
         else:
             whole = (first + index, row)
             lines.append(whole)
@@ -157,11 +157,11 @@ def _without_quoted_source(lines: Iterable[Line]) -> Iterator[Line]:
         frame_indent = indent if row.startswith('File "', indent) else None
 
 
-def _divided(rows: list[str], first: int) -> Iterator[Line]:
+def _split_long_lines(rows: list[str], first: int) -> Iterator[Line]:
     for number, row in enumerate(rows, first):
-        if len(row) <= _LONGEST:
+        if len(row) <= _MAX_LINE:
             yield number, row
             continue
         for part in _TENSORRT_LINE.sub("\n[", row).split("\n"):  # a log that lost its line ends
-            for start in range(0, max(len(part) - _OVERLAP, 1), _LONGEST - _OVERLAP):
-                yield number, part[start : start + _LONGEST]
+            for start in range(0, max(len(part) - _OVERLAP, 1), _MAX_LINE - _OVERLAP):
+                yield number, part[start : start + _MAX_LINE]

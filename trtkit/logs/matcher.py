@@ -1,4 +1,4 @@
-"""Finding the lines that a rule knows, in time and memory that a huge log cannot upset."""
+"""Match log lines against the rules' patterns, in bounded memory and close to linear time."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from trtkit.logs.lines import Line
-from trtkit.logs.rule import Rule, Wording, wordings
+from trtkit.logs.rule import Pattern, Rule, patterns
 from trtkit.logs.rules import RULES
 
-_KEPT = 40  # of each rule's lines, this many from the start of the log and as many from its end
+_MAX_HITS = 40  # of each rule's lines, this many from the start of the log and as many from its end
 _LETTERS = bytes(byte if chr(byte) in string.ascii_lowercase else 32 for byte in range(256))
-_CALM = re.compile(r"\[[WI]\]|\bWARN(?:ING)?\b|Warning\b|warning:|\bINFO\b|(?:^|: )[WI](?:\d{4})? |\[(?:W:|warn|info)")
-_PASSED_ON = re.compile(r"\d +ERROR\] ")  # ONNX Runtime wraps TensorRT's errors in warnings of its own
-_ALARMED = re.compile(r"\[[EF]\]|\bERROR\b|Error: |\[E:|\berror:")
+_WARNING_TAG = re.compile(
+    r"\[[WI]\]|\bWARN(?:ING)?\b|Warning\b|warning:|\bINFO\b|(?:^|: )[WI](?:\d{4})? |\[(?:W:|warn|info)"
+)
+_WRAPPED_ERROR = re.compile(r"\d +ERROR\] ")  # ONNX Runtime wraps TensorRT's errors in warnings of its own
+_ERROR_TAG = re.compile(r"\[[EF]\]|\bERROR\b|Error: |\[E:|\berror:")
 
 
 @dataclass(frozen=True)
@@ -31,47 +33,47 @@ class Hit:
     at: int
 
     @property
-    def calm(self) -> bool:
+    def below_error(self) -> bool:
         """Whether the line was logged as a warning or as information, whatever it goes on to say."""
-        if _PASSED_ON.search(self.text, 0, self.at + 20):
+        if _WRAPPED_ERROR.search(self.text, 0, self.at + 20):
             return False
-        calm, alarmed = _CALM.search(self.text, 0, self.at + 1), _ALARMED.search(self.text)
-        return calm is not None and (alarmed is None or calm.start() < alarmed.start())
+        warning, error = _WARNING_TAG.search(self.text, 0, self.at + 1), _ERROR_TAG.search(self.text)
+        return warning is not None and (error is None or warning.start() < error.start())
 
 
 @functools.cache
-def all_wordings() -> list[Wording]:
-    return [wording for rule in RULES for wording in wordings(rule)]
+def all_patterns() -> list[Pattern]:
+    return [pattern for rule in RULES for pattern in patterns(rule)]
 
 
 def hits(batches: Iterable[list[Line]]) -> list[Hit]:
     """In the log's order. A line belongs to the first rule that matches it."""
     early: dict[Rule, list[Hit]] = collections.defaultdict(list)
-    late: dict[Rule, collections.deque[Hit]] = collections.defaultdict(lambda: collections.deque(maxlen=_KEPT))
+    late: dict[Rule, collections.deque[Hit]] = collections.defaultdict(lambda: collections.deque(maxlen=_MAX_HITS))
     counted = 0
     for batch in batches:
-        for index, (rule, at) in sorted(_claims([text for _, text in batch]).items()):
+        for index, (rule, at) in sorted(_first_matches([text for _, text in batch]).items()):
             hit = Hit(counted + index, *batch[index], rule, at)
-            (early if len(early[rule]) < _KEPT else late)[rule].append(hit)
+            kept = early[rule] if len(early[rule]) < _MAX_HITS else late[rule]
+            kept.append(hit)
         counted += len(batch)
     return sorted(itertools.chain(*early.values(), *late.values()), key=lambda hit: hit.order)
 
 
-def _claims(rows: list[str]) -> dict[int, tuple[Rule, int]]:
+def _first_matches(rows: list[str]) -> dict[int, tuple[Rule, int]]:
     text = "\n".join(rows).lower()
     starts = [0, *itertools.accumulate(len(row) + 1 for row in text.split("\n"))]
-    claims: dict[int, tuple[Rule, int]] = {}
-    for wording in _candidates(text):
+    matches: dict[int, tuple[Rule, int]] = {}
+    for pattern in _candidates(text):
         position = 0
-        while position < len(text) and (match := wording.pattern.search(text, position)):
+        while position < len(text) and (match := pattern.regex.search(text, position)):
             index = bisect.bisect(starts, match.start()) - 1
-            claims.setdefault(index, (wording.rule, match.start() - starts[index]))
+            matches.setdefault(index, (pattern.rule, match.start() - starts[index]))
             position = starts[index + 1]
-    return claims
+    return matches
 
 
-def _candidates(text: str) -> Iterator[Wording]:
+def _candidates(text: str) -> Iterator[Pattern]:
     vocabulary = b" ".join(set(text.encode(errors="replace").translate(_LETTERS).split()))
     holds = functools.cache(vocabulary.__contains__)
-    if text:
-        yield from (wording for wording in all_wordings() if all(map(holds, wording.words)))
+    return (pattern for pattern in all_patterns() if all(map(holds, pattern.words)))

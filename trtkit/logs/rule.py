@@ -1,4 +1,4 @@
-"""A rule: the wordings of one kind of message, and what it means."""
+"""A rule: the patterns of one kind of message, and what it means."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import re
 from dataclasses import dataclass
 
-_CUDA_SAYS = (
+_CUDA_ERROR_PREFIXES = (
     r"cuda (initialization |runtime |driver )?(failure|error)( with error| code| status| in \S{1,100})?",
     r"cuda[a-z]+(\(.{0,200}\))? (returned|failed)[.,:]?( with)?( error)?( code| status)?",
 )
@@ -16,35 +16,35 @@ _CUDA_SAYS = (
 class Role(enum.Enum):
     CAUSE = enum.auto()  # names a fault
     SYMPTOM = enum.auto()  # a failure with several possible causes; the answer only if no line names one
-    SEQUEL = enum.auto()  # says no more than that something before it failed
+    FOLLOW_ON = enum.auto()  # only says that something before it failed
     RISK = enum.auto()  # a warning worth acting on
     HARMLESS = enum.auto()  # printed by runs that succeed
     STAGE = enum.auto()  # says what was being done; never reported by itself
-    DONE = enum.auto()  # says that the stage with this code, or with no code the whole run, ended well
+    DONE = enum.auto()  # says that the stage with this code, or with no code the whole run, succeeded
     CONTEXT = enum.auto()  # holds a name or a version, or only looks like an error
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`wordings` holds one lower-case regular expression a line, with `|` only inside brackets.
+    """`patterns` holds one lower-case regular expression a line, with `|` only inside brackets.
 
     In them `…` stands for a gap within the line, and a space may be missing, as it is where a line was wrapped.
     `cuda_errors` lists CUDA's numbers for the fault, which programs print in many ways, often with no words.
     `explains` lists the codes of the symptoms for which a warning or a stage becomes the likely cause.
-    A `provisional` line is harmless if the build finishes, and so a warning in a log that stops with no verdict.
+    A `provisional` line is harmless if the build finishes, and so a warning in a log that stops before it does.
     """
 
     role: Role
     code: str
     message: str
     help: str
-    wordings: str
+    patterns: str
     explains: tuple[str, ...] = ()
     cuda_errors: tuple[int, ...] = ()
     provisional: bool = False
 
 
-class Wording:
+class Pattern:
     def __init__(self, rule: Rule, source: str) -> None:
         self.rule, self.source = rule, source
         bare = re.sub(r"\\.|\[(?:\\.|[^\]])+\]", "#", source)
@@ -52,19 +52,18 @@ class Wording:
             bare = outer
         if "|" in bare:
             raise ValueError(f"`|` outside brackets in {source!r}")
-        # Text that lacks one of these cannot match, which spares most wordings from being compiled or tried.
+        # Text that lacks one of these cannot match, which spares most patterns from being compiled or tried.
         words = re.findall(r"[a-z]{3,}", re.sub(r".[?*]", "#", bare))
         self.words = sorted((word.encode() for word in words), key=len, reverse=True)
 
     @functools.cached_property
-    def pattern(self) -> re.Pattern[str]:
+    def regex(self) -> re.Pattern[str]:
         return re.compile(self.source.replace(" ", " ?").replace("…", ".{0,300}?"), re.MULTILINE)
 
 
-def wordings(rule: Rule) -> list[Wording]:
-    sources = [line.strip() for line in rule.wordings.strip().splitlines()]
+def patterns(rule: Rule) -> list[Pattern]:
+    sources = [line.strip() for line in rule.patterns.strip().splitlines()]
     if rule.cuda_errors:
-        sources += [
-            rf"{start}[:=#(\x20]{{1,4}}({'|'.join(map(str, rule.cuda_errors))})\b(?!\.\d)" for start in _CUDA_SAYS
-        ]
-    return [Wording(rule, source) for source in sources]
+        numbers = "|".join(map(str, rule.cuda_errors))
+        sources += [rf"{start}[:=#(\x20]{{1,4}}({numbers})\b(?!\.\d)" for start in _CUDA_ERROR_PREFIXES]
+    return [Pattern(rule, source) for source in sources]

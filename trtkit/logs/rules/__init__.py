@@ -1,4 +1,4 @@
-"""Every rule. A line belongs to the first that matches it, so narrow wordings come before broad ones."""
+"""Every rule. A line belongs to the first that matches it, so narrow patterns come before broad ones."""
 
 from trtkit.logs.rules import build, environment, generic, harmless, models, runtime
 

@@ -199,7 +199,7 @@ RULES = (
         error:? …nv(uff|caffe)parser\.h
     """),
     Rule(Role.CAUSE, "trtexec-usage", "trtexec could not read its arguments",
-         "give the command to `trtkit explain`, which checks and mends it", r"""
+         "give the command to `trtkit explain`, which checks and fixes it", r"""
         \[e\] sto(i|f|d|ll?)$
         \[e\] (model missing or format not recognized|invalid (datatype|tensorformat|memory pool))
         conversion failure: failed to parse --
@@ -248,7 +248,7 @@ RULES = (
         no rule to make target …(nvinfer|cudart|nvonnx|nvparsers)
     """),
     Rule(Role.CAUSE, "library-not-found", "a shared library could not be found",
-         "install the package that holds that very file name, and put its folder on LD_LIBRARY_PATH or, on Windows, "
+         "install the package that holds that exact file name, and put its folder on LD_LIBRARY_PATH or, on Windows, "
          "PATH; `trtkit doctor` shows what loads", r"""
         cannot open shared object file
         无法打开共享(对象|目标)文件
@@ -341,7 +341,7 @@ RULES = (
         error: …(has no member|is not a member of)
     """),
     Rule(Role.SYMPTOM, "cpp-build-setup", "the compiler refused the source",
-         "mend the first error; code written for another TensorRT or CUDA release is the usual reason", r"""
+         "fix the first error; code written for another TensorRT or CUDA release is the usual reason", r"""
         \.(h|hpp|cuh|c|cc|cpp|cu)(:\d+:\d+|\(\d+(,\d+)?\)) : (fatal )?error( c\d{4})?:
         error (c|lnk|msb)\d{4}
     """),

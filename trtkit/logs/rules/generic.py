@@ -64,7 +64,7 @@ RULES = (
         setup\.py (egg_info|bdist_wheel) did not run
         getting requirements to build wheel (did not run|\.\.\. error)
     """),
-    Rule(Role.SEQUEL, "build-failed", "the build failed, and this part of the log does not say why", _EARLIER, r"""
+    Rule(Role.FOLLOW_ON, "build-failed", "the build failed, and this part of the log does not say why", _EARLIER, r"""
         assertion engine(ptr)? != nullptr failed
         engine could not be created from network
         building engine failed
@@ -80,7 +80,7 @@ RULES = (
         deserialize_cuda_engine\(\): incompatible function arguments
         &&&& failed
     """),
-    Rule(Role.SEQUEL, "export-failed", "the export failed, with no message from TensorRT itself",
+    Rule(Role.FOLLOW_ON, "export-failed", "the export failed, with no message from TensorRT itself",
          "the evidence holds the exporter's message; any lines before it may say more", r"tensorrt: export failure"),
     Rule(Role.SYMPTOM, "onnx-invalid", "the network has no output, likely because the model did not parse",
          "check what parser.parse returns and print parser.get_error(0); in a network made by hand, call mark_output",
@@ -97,10 +97,10 @@ RULES = (
         error code \d+: serialization
         codec can't decode byte 0x[c-f]\w in position [48]:
     """),
-    Rule(Role.SEQUEL, "unsupported-op", "the parser refused a node, likely one that this TensorRT does not support",
+    Rule(Role.FOLLOW_ON, "unsupported-op", "the parser refused a node, likely one that this TensorRT does not support",
          "the reason follows the node in the whole log; `trtkit lint MODEL` finds it too",
          r"while parsing node number"),
-    Rule(Role.SEQUEL, "parse-failed", "the parser refused the model, and this part of the log does not say why",
+    Rule(Role.FOLLOW_ON, "parse-failed", "the parser refused the model, and this part of the log does not say why",
          _EARLIER, r"""
         (---|—|–) (begin|end) node (---|—|–)
         modelimporter\.cpp:\d+: (input|output): "
@@ -110,11 +110,11 @@ RULES = (
         error: \S+ in function \w+:$
         invalid node - \S+$
     """),
-    Rule(Role.SEQUEL, "no-gpu", "TensorRT could not start, likely because CUDA found no GPU or driver that it can use",
+    Rule(Role.FOLLOW_ON, "no-gpu", "TensorRT could not start, likely because CUDA found no usable GPU or driver",
          "the reason is printed just before; `trtkit doctor` finds it too", r"""
         pybind11::init\(\): factory function returned nullptr
     """),
-    Rule(Role.SEQUEL, "engine-file-invalid", "there is no engine, likely because its file did not load",
+    Rule(Role.FOLLOW_ON, "engine-file-invalid", "there is no engine, likely because its file did not load",
          "`trtkit inspect FILE` says what the file is, and whether it will load here", r"""
         'nonetype' object has no attribute '(create_execution_context|num_(bindings|io_tensors))
     """),
@@ -123,7 +123,7 @@ RULES = (
         'nonetype' object has no attribute '(create_plugin|deserialize_plugin|field_names|plugin_)
         assertion [`']?\w*creator\w*( != nullptr)?'? failed
     """),
-    Rule(Role.SEQUEL, "run-failed", "a step failed, and this part of the log does not say why", _EARLIER, r"""
+    Rule(Role.FOLLOW_ON, "run-failed", "a step failed, and this part of the log does not say why", _EARLIER, r"""
         'nonetype' object has no attribute '(num_|get_binding|get_tensor|execute|set_)
         assertion .\w+ != nullptr' failed
         assertion failed: \w+ != nullptr, file
@@ -133,7 +133,8 @@ RULES = (
         error occurred during inference
         failed to enqueue
     """),
-    Rule(Role.SEQUEL, "cpp-build-setup", "compiling failed, and this part of the log does not say why", _EARLIER, r"""
+    Rule(Role.FOLLOW_ON, "cpp-build-setup", "compiling failed, and this part of the log does not say why",
+         _EARLIER, r"""
         make(\[\d+\])?: \*\*\*
         ld returned 1 exit status
         ninja: build stopped
@@ -261,13 +262,13 @@ RULES = (
          "fold constants first, with `trtkit fix` or onnxsim; `trtkit lint MODEL` names the limit", r"""
         (\[8\]|unsupported_node\w*:) (?!.{0,300}(datatype|int32|int64|bool))\S
     """),
-    *topics.REFUSALS,
+    *topics.ERROR_RULES,
     Rule(Role.SYMPTOM, "onnx-invalid", "the parser found the graph malformed",
          "`trtkit lint MODEL` names the fault; export the model again", r"""
         (\[[35]\] assertion failed|invalid_graph)
     """),
     Rule(Role.SYMPTOM, "unsupported-op", "the parser refused a node, likely in a form that it does not support",
-         "`trtkit lint MODEL` checks each node against the version's limits; folding constants often cures it", r"""
+         "`trtkit lint MODEL` checks each node against the version's limits; folding constants often fixes it", r"""
         \[\d+\] (assertion failed|invalid node)
         in node -?\d+ (with name|\()
         (unsupported|invalid)_node
@@ -276,8 +277,8 @@ RULES = (
     Rule(Role.SYMPTOM, "run-failed", "the runtime refused the call", "the evidence names what it checked", r"""
         executioncontext(\.cpp|::)…error code \d+:
     """),
-    Rule(Role.SYMPTOM, "build-failed", "TensorRT failed inside, with a message that trtkit has no rule for",
-         "`trtkit triage MODEL` finds the smallest part that fails; a newer TensorRT often cures such errors", r"""
+    Rule(Role.SYMPTOM, "build-failed", "TensorRT had an internal error, with a message that trtkit has no rule for",
+         "`trtkit triage MODEL` finds the smallest part that fails; a newer TensorRT often fixes such errors", r"""
         error code:? \d+: (internal error|myelin|miscellaneous|api usage error)
         internal error: assertion failed
         assertion error in \w+:
@@ -300,5 +301,5 @@ RULES = (
          "check that this nvcc supports the host compiler, with `trtkit doctor`; lack of memory does the same",
          r"building (nvcc \(device\)|cuda|cxx) object", explains=("native-crash",)),
     UNEXPLAINED,
-    topics.COMPLAINT,
+    topics.UNTAGGED_ERROR,
 )  # fmt: skip

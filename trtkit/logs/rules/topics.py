@@ -1,4 +1,4 @@
-"""Lines whose wording no rule knows, placed by what they speak of."""
+"""Fallbacks for log messages that match no pattern: guess the topic from keywords."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ _TOPICS = (
     ("unsupported-op", "an unsupported feature", _LINT,
      r"(not (currently |yet )?(supported|implemented)|unsupported|does not support|enummax<|no converter)"),
 )  # fmt: skip
-# Too broad to outrank a known symptom: these place only a line that nothing else does.
-_LAST_RESORTS = (
+# Too broad to outrank a known symptom: these classify only a line that nothing else does.
+_FALLBACKS = (
     ("export-failed", "the export", "update torch and onnx, or try another opset",
      r"(\bexport|opset|\btrac(e|ing|er)\b|symbolic|torchscript)"),
     ("engine-file-invalid", "the engine's file", "`trtkit inspect FILE` says what it is",
@@ -59,7 +59,7 @@ _LAST_RESORTS = (
     ("library-mismatch", "a library's version", "`trtkit doctor` shows which copy of each library loads",
      r"(version.{0,60}(mismatch|compatible|required|expected)|(mismatch|compatible|requires?).{0,60}version)"),
 )  # fmt: skip
-_REFUSAL = (
+_ERROR_PREFIX = (
     r"(\[[ef]\]|error\]|\[(tensorrt|trt)\]:? (internal )?error:|error code \d+:|assertion failed|_node:|^error: )…"
 )
 _OF_TENSORRT = re.compile(
@@ -69,12 +69,12 @@ _OF_TENSORRT = re.compile(
     r"|\.dll\b|\.so\b|\boperator\b|\b(fp16|int8|uff|dla)\b|torch\.(size|jit|export)|torchscript|jetson|tactic|\bworkspace\x20"
 )
 
-REFUSALS = tuple(
-    Rule(Role.SYMPTOM, code, f"TensorRT reported an error that is likely about {topic}", advice, _REFUSAL + words)
+ERROR_RULES = tuple(
+    Rule(Role.SYMPTOM, code, f"TensorRT reported an error that is likely about {topic}", advice, _ERROR_PREFIX + words)
     for code, topic, advice, words in _TOPICS
 )
 # A message that was quoted without its severity, or that some other program passed on in its own words.
-COMPLAINT = Rule(Role.CONTEXT, "", "", "", r"""
+UNTAGGED_ERROR = Rule(Role.CONTEXT, "", "", "", r"""
     failed\b
     mismatch
     can ?not\b
@@ -94,8 +94,8 @@ COMPLAINT = Rule(Role.CONTEXT, "", "", "", r"""
     \berror\x20(in|at|while|when|during|code|\w+ing)\b
 """)  # fmt: skip
 _GUESSES = [
-    (re.compile(words), Rule(Role.RISK, code, f"this is no known message; it is likely about {topic}", advice, ""))
-    for code, topic, advice, words in _TOPICS + _LAST_RESORTS
+    (re.compile(words), Rule(Role.RISK, code, f"this is not a known message; it is likely about {topic}", advice, ""))
+    for code, topic, advice, words in _TOPICS + _FALLBACKS
 ]
 
 
@@ -105,6 +105,6 @@ def is_relevant(text: str) -> bool:
 
 
 def guess(text: str) -> Rule | None:
-    """For a line that complains of something."""
+    """The likely topic of an error message."""
     text = text.lower()
     return next((rule for words, rule in _GUESSES if words.search(text)), None)

@@ -1,7 +1,8 @@
-"""A trtexec command for the TensorRT at hand, and the `trtkit.build` call that does the same."""
+"""A trtexec command for the installed TensorRT, and the `trtkit.build` call that does the same."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from trtkit.findings import Finding, Report, note
 from trtkit.logs import trtexec
 from trtkit.logs.trtexec.migration import SHAPE_FLAGS, Option, mebibytes, shapes
 from trtkit.releases import flavours
-from trtkit.releases.trtexec_flags import parse_version
+from trtkit.releases.trtexec_flags import NEWEST, parse_version
 from trtkit.releases.versions import cut
 
 _PLUGIN_FLAGS = ("plugins", "staticPlugins", "dynamicPlugins")
@@ -26,8 +27,8 @@ _NOT_ABOUT_THE_ENGINE = re.compile(
 def review(command: str, target: str | None) -> Report:
     version, origin = (target, "as asked") if target is not None else _installed()
     rewritten = trtexec.rewrite(command, version)
-    if parse_version(version) > parse_version(trtexec.NEWEST):
-        origin += f"; untested, since flags are known up to {trtexec.NEWEST}"
+    if parse_version(version) > parse_version(NEWEST):
+        origin += f"; untested, since flags are known up to {NEWEST}"
     message = f"the command for TensorRT {version} ({origin})"
     command_note = note("trtexec-command", message, help=rewritten.command)
     return Report([*rewritten.findings, command_note, *_equivalent(rewritten.options)])
@@ -36,44 +37,43 @@ def review(command: str, target: str | None) -> Report:
 def _installed() -> tuple[str, str]:
     """trtexec's own version counts first: pip installs none, so it often differs from the Python package's."""
     if program := shutil.which("trtexec"):
-        try:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             banner = subprocess.run([program, "--help"], capture_output=True, timeout=10, stdin=subprocess.DEVNULL)
-        except (OSError, subprocess.TimeoutExpired):
-            pass
-        else:
             if version := trtexec.version_in(banner.stdout.decode(errors="replace")):
                 return version, "the trtexec on PATH"
     if version := flavours.installed_version():
         return cut(version, 2), "the installed Python package"
-    return trtexec.NEWEST, "the newest known, as no mainline TensorRT was found; name another as the target"
+    return NEWEST, "the newest known, as no mainline TensorRT was found; name another as the target"
 
 
 def _equivalent(options: list[Option]) -> Iterator[Finding]:
-    left = dict(options)
-    if "onnx" not in left:
-        if engine := left.get("loadEngine"):
+    remaining = dict(options)
+    if "onnx" not in remaining:
+        if engine := remaining.get("loadEngine"):
             yield note("trtkit-call", "the same with trtkit", help=f"trtkit.benchmark({engine!r})")
         return
-    paths = [left.pop(name) for name in ("onnx", "saveEngine") if name in left]
+    paths = [remaining.pop(name) for name in ("onnx", "saveEngine") if name in remaining]
     settings: dict[str, Any] = {}
-    if left.keys() & {"fp16", "best"}:
+    if remaining.keys() & {"fp16", "best"}:
         settings["precision"] = "fp16"
-        left.pop("fp16", None)
+        remaining.pop("fp16", None)
     if profiles := _profiles(options):
         settings["shapes"] = profiles[0] if len(profiles) == 1 else profiles
-        left = {name: value for name, value in left.items() if name not in SHAPE_FLAGS}
-    pool = re.fullmatch(r"workspace:([\d.]+)", left.get("memPoolSize") or "")
-    if size := mebibytes(pool[1] if pool else left.get("workspace") or ""):
+        remaining = {name: value for name, value in remaining.items() if name not in SHAPE_FLAGS}
+    pool = re.fullmatch(r"workspace:([\d.]+)", remaining.get("memPoolSize") or "")
+    if size := mebibytes(pool[1] if pool else remaining.get("workspace") or ""):
         settings["workspace"] = f"{size:.6f}".rstrip("0").rstrip(".") + "MiB"
-        left.pop("memPoolSize" if pool else "workspace")
-    if left.get("builderOptimizationLevel") in tuple("012345"):
-        settings["optimization_level"] = int(left.pop("builderOptimizationLevel") or 0)
+        remaining.pop("memPoolSize" if pool else "workspace")
+    if remaining.get("builderOptimizationLevel") in tuple("012345"):
+        settings["optimization_level"] = int(remaining.pop("builderOptimizationLevel") or 0)
     if plugins := [value for name, value in options if name in _PLUGIN_FLAGS]:
         settings["plugins"] = plugins
-    if "timingCacheFile" in left:
-        settings["timing_cache"] = left.pop("timingCacheFile")
+    if "timingCacheFile" in remaining:
+        settings["timing_cache"] = remaining.pop("timingCacheFile")
     arguments = [*map(repr, paths), *(f"{name}={value!r}" for name, value in settings.items())]
-    lost = [f"--{name}" for name in left if name not in _PLUGIN_FLAGS and not _NOT_ABOUT_THE_ENGINE.fullmatch(name)]
+    lost = [
+        f"--{name}" for name in remaining if name not in _PLUGIN_FLAGS and not _NOT_ABOUT_THE_ENGINE.fullmatch(name)
+    ]
     message = "the same build with trtkit" + (f", except for {', '.join(lost)}" if lost else "")
     yield note("trtkit-call", message, help=f"trtkit.build({', '.join(arguments)})")
 
@@ -88,10 +88,10 @@ def _profiles(options: list[Option]) -> list[dict[str, Any]]:
             groups[-1][name] = shapes(value) or {}
     profiles = []
     for group in groups:
-        low, usual, high, single = (group.get(name, {}) for name in SHAPE_FLAGS)
-        if not low.keys() == high.keys() <= usual.keys():
+        low, opt, high, single = (group.get(name, {}) for name in SHAPE_FLAGS)
+        if low.keys() != high.keys() or low.keys() - opt.keys():
             return []
-        profile = {name: (low[name], shape, high[name]) if name in low else shape for name, shape in usual.items()}
+        profile = {name: (low[name], shape, high[name]) if name in low else shape for name, shape in opt.items()}
         if profile or (single and len(groups) == 1):
             profiles.append(profile or dict(single))
     return profiles

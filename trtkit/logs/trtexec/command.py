@@ -14,7 +14,7 @@ _START = re.compile(
     r"""("[^"\n]*trtexec(?:\.exe)?"|'[^'\n]*trtexec(?:\.exe)?'|(?:\S*[/\\])?trtexec(?:\.exe)?)(?=\s|$)"""
 )
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\xa0": " ", "\ufeff": None})
-_LONGEST = 20_000
+_MAX_LENGTH = 20_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Command:
     environment: list[str]
     program: str
     words: list[str]
-    tail: str  # a pipe, a redirection or a comment, which is no part of trtexec's arguments
+    tail: str  # a pipe, a redirection or a comment, which is not part of trtexec's arguments
     windows: bool
 
     def quoted(self, word: str) -> str:
@@ -38,15 +38,14 @@ class Command:
 
 
 def _one_line(text: str) -> str:
-    text = re.sub(
-        r"^```\w*$|^> ?", "", text.translate(_TYPOGRAPHY).replace("\r\n", "\n").replace("\r", "\n"), flags=re.MULTILINE
-    )
+    text = text.translate(_TYPOGRAPHY).replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"^```\w*$|^> ?", "", text, flags=re.MULTILINE)
     return re.sub(r"(?<=\s)[–—]-?(?=\w)", "--", _CONTINUATION.sub(" ", text.strip())).strip("` ")
 
 
 def is_command(text: str) -> bool:
     """Whether the text is one trtexec command and nothing else."""
-    if len(text) > _LONGEST or "trtexec" not in text:
+    if len(text) > _MAX_LENGTH or "trtexec" not in text:
         return False
     line = _one_line(text)
     start = _START.match(line)

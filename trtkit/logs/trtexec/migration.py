@@ -54,12 +54,12 @@ class Rewritten:
 def rewrite(text: str, target: str) -> Rewritten:
     version, command = parse_version(target), commands.read(text)
     findings: list[Finding] = []
-    options = [_repaired(option, version, findings) for option in _options(command.words, findings)]
+    options = [_fix_value(option, version, findings) for option in _options(command.words, findings)]
     names = {name for name, _ in options}
     words = []
     for option in options:
         if ported := _ported(option, version, names, findings):
-            words.append(_spelt(ported))
+            words.append(_format(ported))
     findings += _pitfalls(dict(options), version)
     if command.tail:
         message = "what follows trtexec's own arguments is left out of the rewritten command"
@@ -72,21 +72,21 @@ def mebibytes(size: str) -> float | None:
     return float(match[1]) * _MEBIBYTES[match[2] or match[3] or "m"] if match else None
 
 
-def _spelt(option: Option) -> str:
+def _format(option: Option) -> str:
     return f"--{option[0]}" if option[1] is None else f"--{option[0]}={option[1]}"
 
 
-def _mistake(message: str, found: str, advice: str) -> Finding:
+def _usage_error(message: str, found: str, advice: str) -> Finding:
     return error("trtexec-usage", message, evidence=found, help=advice)
 
 
 def _options(words: list[str], findings: list[Finding]) -> Iterator[Option]:
-    """Mends lost `=` signs and dashes, and wrong case."""
-    waiting = words[::-1]
-    while waiting:
-        word = found = waiting.pop()
+    """Fixes missing `=` signs and dashes, and wrong case."""
+    pending = words[::-1]
+    while pending:
+        word = found = pending.pop()
         if not word.startswith("-") and not ("=" in word and word.partition("=")[0] in FLAGS):
-            findings.append(_mistake("a word belongs to no flag, and was left out", word, "write --flag=value"))
+            findings.append(_usage_error("a word belongs to no flag, and was left out", word, "write --flag=value"))
             continue
         name, equals, value = word.lstrip("-").partition("=")
         known = _SPELLINGS.get(name.lower()) or _NEVER_EXISTED.get(name.lower())
@@ -97,27 +97,27 @@ def _options(words: list[str], findings: list[Finding]) -> Iterator[Option]:
         if not known:
             close = difflib.get_close_matches(name, FLAGS, n=1, cutoff=0.7)
             advice = f"did you mean --{close[0]}?" if close else "see `trtexec --help`"
-            findings.append(_mistake("no known trtexec has this flag, so it was left out", word, advice))
-            if not equals and waiting and not waiting[-1].startswith("-"):
-                waiting.pop()
+            findings.append(_usage_error("no known trtexec has this flag, so it was left out", word, advice))
+            if not equals and pending and not pending[-1].startswith("-"):
+                pending.pop()
             continue
-        while FLAGS[known].takes_value and not value and waiting and not waiting[-1].startswith("-"):
-            found += f" {waiting[-1]}"
-            value = waiting.pop().removeprefix("=")
-        while value.endswith(",") and waiting and not waiting[-1].startswith("-"):
-            found += f" {waiting[-1]}"
-            value += waiting.pop()
+        while FLAGS[known].takes_value and not value and pending and not pending[-1].startswith("-"):
+            found += f" {pending[-1]}"
+            value = pending.pop().removeprefix("=")
+        while value.endswith(",") and pending and not pending[-1].startswith("-"):
+            found += f" {pending[-1]}"
+            value += pending.pop()
         if FLAGS[known].takes_value and not value:
-            findings.append(_mistake(f"--{known} needs a value, and was left out", word, f"write --{known}=VALUE"))
+            findings.append(_usage_error(f"--{known} needs a value, and was left out", word, f"write --{known}=VALUE"))
             continue
         option = (known, value or None)
-        if _spelt(option) != found and found not in ("-v", "-h"):
-            findings.append(_mistake("trtexec does not accept this spelling", found, f"write {_spelt(option)}"))
+        if _format(option) != found and found not in ("-v", "-h"):
+            findings.append(_usage_error("trtexec does not accept this spelling", found, f"write {_format(option)}"))
         yield option
 
 
-def _repaired(option: Option, version: Release, findings: list[Finding]) -> Option:
-    """Mends values that trtexec refuses, or reads as something else than was meant."""
+def _fix_value(option: Option, version: Release, findings: list[Finding]) -> Option:
+    """Fixes values that trtexec refuses, or reads as something else than was meant."""
     name, value = option
     if value is None:
         return option
@@ -127,32 +127,32 @@ def _repaired(option: Option, version: Release, findings: list[Finding]) -> Opti
     elif name in ("layerPrecisions", "layerOutputTypes"):
         value = re.sub(r"/(?=(?:fp32|fp16|bf16|int8|int32)(?:,|$))", ":", value)
     elif name == "workspace":
-        value = _bare(value)
+        value = _bare_mebibytes(value)
     elif name == "memPoolSize":
         pools = [pool.rpartition(":") for pool in value.split(",")]
-        value = ",".join(f"{pool or 'workspace'}:{_bare(size)}" for pool, _, size in pools)
+        value = ",".join(f"{pool or 'workspace'}:{_bare_mebibytes(size)}" for pool, _, size in pools)
     if value == option[1]:
         return option
     sizes = re.findall(r":([^,]*)", option[1] or "")
     if name == "memPoolSize" and sizes and version >= (10, 1) and all(re.fullmatch(r"[\d.]+[KMG]?", s) for s in sizes):
         return name, value  # a one-letter unit is right in this release
     message = "trtexec refuses this value, or reads it as something else"
-    findings.append(_mistake(message, _spelt(option), f"write {_spelt((name, value))}"))
+    findings.append(_usage_error(message, _format(option), f"write {_format((name, value))}"))
     return name, value
 
 
-def _bare(size: str) -> str:
+def _bare_mebibytes(size: str) -> str:
     """A bare number means MiB in every release, whereas "4096MiB" means 4096 bytes from 10.1."""
     amount = mebibytes(size)
     return size if amount is None or size[-1].isdigit() else f"{amount:.6f}".rstrip("0").rstrip(".")
 
 
 def _ported(option: Option, version: Release, names: set[str], findings: list[Finding]) -> Option | None:
-    name, found = option[0], _spelt(option)
+    name, found = option[0], _format(option)
     flag, release = FLAGS[name], "TensorRT {}.{}".format(*version)
     if flag.exists_in(version):
         if name in ("batch", "maxBatch") and "onnx" in names:
-            findings.append(_mistake(f"--{name} does not apply to an ONNX model", found, _ADVICE[name]))
+            findings.append(_usage_error(f"--{name} does not apply to an ONNX model", found, _ADVICE[name]))
             return None
         if name in _DEFAULT_FROM_11 and version >= (11, 0):
             findings.append(note("option-ignored", f"--{name} is the default in {release}", evidence=found))
@@ -161,12 +161,9 @@ def _ported(option: Option, version: Release, names: set[str], findings: list[Fi
     other = _equivalent(option)
     if other and not FLAGS[other[0]].exists_in(version):
         other = None
-    change = (
-        "was removed in {}.{}".format(*flag.removed)
-        if version >= flag.removed
-        else "came with {}.{}".format(*flag.added)
-    )
-    advice = f"write {_spelt(other)}" if other else "it was left out"
+    verb, when = ("was removed in", flag.removed) if version >= flag.removed else ("came with", flag.added)
+    change = f"{verb} {when[0]}.{when[1]}"
+    advice = f"write {_format(other)}" if other else "it was left out"
     if not other and name in _ADVICE and (version >= flag.removed or flag.added >= (11, 0)):
         advice += f"; {_ADVICE[name]}"
     findings.append(error("removed-api", f"{release} has no --{name}, which {change}", evidence=found, help=advice))
@@ -195,9 +192,9 @@ def _pitfalls(options: dict[str, str | None], version: Release) -> Iterator[Find
     for name in SHAPE_FLAGS:
         if name in options and shapes(options[name]) is None:
             advice = f"write --{name}=images:1x3x640x640, with commas between inputs"
-            yield _mistake(f"--{name} is not a list of names with shapes", _spelt((name, options[name])), advice)
+            yield _usage_error(f"--{name} is not a list of names with shapes", _format((name, options[name])), advice)
     if not options.keys() & {"onnx", "loadEngine", "uff", "deploy", "help"}:
-        yield _mistake("the command names no model", "", "add --onnx=MODEL or --loadEngine=ENGINE")
+        yield _usage_error("the command names no model", "", "add --onnx=MODEL or --loadEngine=ENGINE")
     if options.keys() & {"int8", "best"} and "calib" not in options and "onnx" in options and version < (11, 0):
         yield warning(
             "int8-calibration",
