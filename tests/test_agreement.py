@@ -132,10 +132,10 @@ def normalised_in_six_axes():
     return faults.named(models.model(text, s=models.random(2), b=models.random(2, seed=1)))
 
 
-REPAIRABLE = [normalised_in_six_axes, pooled_with_indices, transposed_bytes, enlarged_with_antialias]
+REPAIRABLE = [pooled_with_indices, transposed_bytes, enlarged_with_antialias]
 
 
-@pytest.mark.parametrize("make", [faults.volume_sampler, *REPAIRABLE])
+@pytest.mark.parametrize("make", [faults.volume_sampler, normalised_in_six_axes, *REPAIRABLE])
 def test_lint_names_the_command_and_fix_repairs_it(make):
     model = make()
     (problem,) = trtkit.lint(model, "10", judge="tables").errors
@@ -151,6 +151,13 @@ def test_fix_triage_and_deploy_make_the_same_repair(make, tmp_path):
     assert trtkit.triage(make(), attempts=1).repaired.changes == changes
     deployed = trtkit.deploy(make(), tmp_path, precision="fp32")
     assert deployed.engine and deployed.stage("fix").results[0].changes[: len(changes)] == changes
+
+
+@pytest.mark.rtx
+def test_lint_asks_for_no_repair_of_what_builds(tmp_path):
+    model = normalised_in_six_axes()
+    assert trtkit.build(model, tmp_path / "model.engine").path.exists()
+    assert trtkit.lint(model, "rtx", judge="tables").ok
 
 
 def test_lint_promises_no_repair_that_fix_lacks():
