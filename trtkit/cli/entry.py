@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from trtkit import __version__
+from trtkit.cli import options
 from trtkit.findings import Report, TrtkitError, error, failure
 from trtkit.findings.result import Result
 
@@ -31,12 +32,12 @@ class _Parser(argparse.ArgumentParser):
 def parser() -> argparse.ArgumentParser:
     top = _Parser(prog="trtkit", description="From a model to a fast, verified TensorRT engine.", allow_abbrev=False)
     top.add_argument("--version", action="version", version=f"trtkit {__version__}")
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         module = importlib.import_module(f"trtkit.cli.commands.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.configure(command)
-        command.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        options.add_json(command)
         command.set_defaults(run=module.run)
     return top
 
@@ -47,31 +48,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
     result: Result | Report
     try:
-        arguments = _parsed(words or ["--help"])
+        arguments = _parse_arguments(words or ["--help"])
         with _stdout_to_stderr() if as_json else contextlib.nullcontext(), _terminate_like_interrupt():
             result = arguments.run(arguments)
-        status = 0 if _report(result).ok else 1
+        status = 0 if _report_of(result).ok else 1
     except TrtkitError as problem:
-        result, status = problem.report, 2 if problem.code == "invalid-argument" else 1
+        result = problem.report
+        status = 2 if problem.code == "invalid-argument" else 1
     except KeyboardInterrupt:
         result, status = Report([error("interrupted", "stopped on request; no partial file was left")]), 130
     try:
         _show(result, as_json)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except BrokenPipeError:  # the reader, such as `head`, closed the pipe
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status
 
 
-def _parsed(words: list[str]) -> argparse.Namespace:
-    """`triage` gets the words after `--` apart, since argparse would take the first of them for the model."""
+def _parse_arguments(words: list[str]) -> argparse.Namespace:
+    """For `triage`, the words after `--` are split off first: argparse would take the first one for the model."""
     if words[0] == "triage" and "--" in words:
         arguments = parser().parse_args(words[: words.index("--")])
-        arguments.after_dashes = words[words.index("--") + 1 :]
+        arguments.command = words[words.index("--") + 1 :]
         return arguments
     return parser().parse_args(words)
 
 
-def _report(result: Result | Report) -> Report:
+def _report_of(result: Result | Report) -> Report:
     return result if isinstance(result, Report) else result.report
 
 
@@ -82,14 +84,15 @@ def _show(result: Result | Report, as_json: bool) -> None:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
         return
     parts = [result.to_text()] if isinstance(result, Result) else []
-    if len(report := _report(result)) or not parts:
+    report = _report_of(result)
+    if report.findings or not parts:
         parts.append(report.to_text(colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
     print("\n\n".join(filter(None, parts)), flush=True)
 
 
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """Native libraries write to file descriptor 1 directly, which would spoil the JSON."""
+    """Native libraries write to file descriptor 1 directly, which would corrupt the JSON."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
@@ -103,7 +106,7 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _terminate_like_interrupt() -> Iterator[None]:
-    """`kill` and `docker stop` then clean up as Ctrl-C does."""
+    """Handle SIGTERM like Ctrl-C, so that `kill` and `docker stop` clean up too."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

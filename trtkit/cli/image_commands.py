@@ -1,4 +1,4 @@
-"""What the commands that run a model on images share: their arguments, their listing and their output files."""
+"""What `detect`, `segment` and `classify` share: their arguments, the loop over the images, and the output."""
 
 from __future__ import annotations
 
@@ -8,63 +8,75 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trtkit.findings import Report, markup, terminal
+import trtkit
+from trtkit import files
+from trtkit.cli import options
+from trtkit.findings import Finding, Report, terminal
 from trtkit.findings.result import Result
 
+Record = dict[str, Any]  # one image's part of the JSON
+Rows = list[tuple[str, ...]]
 
-def add_sources(parser: argparse.ArgumentParser, output: str = "") -> None:
+
+def add_arguments(parser: argparse.ArgumentParser, output_help: str = "") -> None:
     parser.add_argument("model", help="an engine or an ONNX file")
     parser.add_argument("images", nargs="+", metavar="IMAGE", help="an image, a folder or a video")
-    if output:
-        parser.add_argument("-o", "--output", metavar="DIR", help=output)
-    parser.add_argument("--names", metavar="FILE", help="class names, one a line, for a model that carries none")
+    if output_help:
+        parser.add_argument("-o", "--output", metavar="DIR", help=output_help)
+    options.add_class_names(parser)
+    options.add_plugins(parser)
 
 
-def settings(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The named arguments, and the class names if a file of them was given."""
-    from trtkit.files import read_text
+def run(
+    arguments: argparse.Namespace,
+    pipeline_class: Callable[..., Any],
+    describe: Callable[[Any, OutputFolder | None], Record],
+    rows: Callable[[Record], Rows],
+    **stream_options: Any,
+) -> Listing:
+    """Run a pipeline on each image. An unreadable image becomes a finding, and the rest are still processed.
 
-    found = {name: getattr(arguments, name) for name in names}
-    if arguments.names:
-        found["names"] = [line.strip() for line in read_text(arguments.names).splitlines() if line.strip()]
-    return found
-
-
-def entry(result: Any, **more: Any) -> dict[str, Any]:
+    `describe` turns a result into its record and writes its output files. `rows` turns a record into table rows.
+    """
     from trtkit.vision.sources import is_video
 
-    return {"path": result.source, **({"frame": result.index} if is_video(result.source) else {}), **more}
+    settings = options.keywords(arguments, "model", "images", "plugins")
+    output = settings.pop("output", None)
+    folder = OutputFolder(Path(output).expanduser(), arguments.images) if output else None
+    findings: list[Finding] = []
+    records = []
+    with (
+        trtkit.load(arguments.model, plugins=arguments.plugins) as runner,
+        pipeline_class(runner, **settings) as pipeline,
+    ):
+        stream_options["on_error"] = lambda problem: findings.extend(problem.report)
+        for result in pipeline.stream(arguments.images, **stream_options):
+            frame = {"frame": result.index} if is_video(result.source) else {}
+            records.append({"path": result.source, **frame, **describe(result, folder)})
+    return Listing(runner.backend, records, rows, Report([*findings, *runner.report]))
 
 
 @dataclass(frozen=True, repr=False)
 class Listing(Result):
     backend: str
-    images: list[dict[str, Any]]
-    rows: Callable[[dict[str, Any]], list[tuple[str, ...]]]
+    images: list[Record]
+    rows: Callable[[Record], Rows]
     report: Report
 
-    def _tables(self) -> list[tuple[str, list[tuple[str, ...]]]]:
-        return [
-            (
-                image["path"] + (f", frame {image['frame']}" if "frame" in image else ""),
-                [("", *row) for row in self.rows(image) or [("nothing found",)]],
-            )
-            for image in self.images
-        ]
-
     def to_text(self) -> str:
-        parts = [f"{terminal.printable(title)}\n{terminal.table((), rows)}" for title, rows in self._tables()]
+        parts = []
+        for image in self.images:
+            title = f"{image['path']}, frame {image['frame']}" if "frame" in image else image["path"]
+            indented = [("", *row) for row in self.rows(image) or [("nothing found",)]]
+            parts += [terminal.printable(title), terminal.table((), indented)]
         return "\n".join([*parts, f"run by {self.backend}"])
-
-    def to_html(self) -> str:
-        return "".join(markup.paragraph(title) + markup.table((), rows) for title, rows in self._tables())
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.report.to_dict(), "backend": self.backend, "images": self.images}
 
 
-class Folder:
-    """Names for output images that clash neither with each other nor with any input."""
+class OutputFolder:
+    """Writes output images under names that clash neither with each other nor with any input."""
 
     def __init__(self, path: Path, inputs: list[str]) -> None:
         self._path = path
@@ -72,15 +84,16 @@ class Folder:
         paths += [child for path in paths if path.is_dir() for child in path.iterdir()]
         self._taken = {str(path.resolve()).casefold() for path in paths}
 
-    def path_for(self, image: dict[str, Any], ending: str) -> Path:
-        stem = Path(image["path"]).stem + (f"-{image['frame']:06}" if "frame" in image else "")
-        path, number = self._path / f"{stem}-{ending}", 1
+    def write(self, result: Any, suffix: str, image: Any) -> str:
+        """Save an image under the name of the input that gave `result`, and return its path."""
+        from trtkit.vision.draw import encode
+        from trtkit.vision.sources import is_video
+
+        stem = Path(result.source).stem + (f"-{result.index:06}" if is_video(result.source) else "")
+        path, number = self._path / f"{stem}-{suffix}", 1
         while str(path.resolve()).casefold() in self._taken:
             number += 1
-            path = self._path / f"{stem}-{number}-{ending}"
+            path = self._path / f"{stem}-{number}-{suffix}"
         self._taken.add(str(path.resolve()).casefold())
-        return path
-
-
-def folder(arguments: argparse.Namespace) -> Folder | None:
-    return Folder(Path(arguments.output).expanduser(), arguments.images) if arguments.output else None
+        files.write(path, encode(image, "PNG" if path.suffix == ".png" else "JPEG"))
+        return str(path)

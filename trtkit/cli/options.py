@@ -1,4 +1,7 @@
-"""Options that several commands share."""
+"""Options that several commands share.
+
+An option's `dest` is the name of the parameter that it sets, so that `keywords` can pass it on.
+"""
 
 from __future__ import annotations
 
@@ -7,34 +10,34 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from trtkit import files
 from trtkit.engine.options import PRECISIONS
 from trtkit.findings import failure
 from trtkit.releases.flavours import BUILDERS
 
 
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def add_timeout(parser: argparse.ArgumentParser, default: float, meaning: str) -> None:
+    text = f"{meaning}; default: %(default)s"
+    parser.add_argument("--timeout", type=float, default=default, metavar="SECONDS", help=text)
+
+
 def add_shapes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--shapes",
-        action="append",
-        default=[],
-        metavar="NAME:MIN[,OPT,MAX]",
-        help="shapes of a dynamic input, such as images:1x3x640x640; naming an input again starts another profile",
-    )
+    text = "shapes of a dynamic input, such as images:1x3x640x640; naming an input again starts another profile"
+    parser.add_argument("--shapes", action="append", default=[], metavar="NAME:MIN[,OPT,MAX]", help=text)
 
 
 def add_shape_values(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--shape-values",
-        action="append",
-        default=[],
-        metavar="NAME:MIN[,OPT,MAX]",
-        help="as --shapes, for an input that holds a shape",
-    )
+    text = "like --shapes, for the values of a shape tensor input"
+    parser.add_argument("--shape-values", action="append", default=[], metavar="NAME:MIN[,OPT,MAX]", help=text)
 
 
 def add_builder_settings(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--workspace", metavar="SIZE", help="a ceiling on scratch memory, such as 2GiB")
-    parser.add_argument("--optimization-level", type=int, metavar="0-5", help="0 is the quickest build")
+    parser.add_argument("--workspace", metavar="SIZE", help="the workspace memory limit, such as 2GiB")
+    parser.add_argument("--optimization-level", type=int, metavar="0-5", help="0 builds fastest")
     parser.add_argument("--library-tactics", action="store_true", help="let TensorRT use cuBLAS and cuDNN")
 
 
@@ -43,35 +46,78 @@ def add_build(parser: argparse.ArgumentParser, precision: str) -> None:
     add_shapes(parser)
     add_plugins(parser)
     parser.add_argument("--flavour", choices=BUILDERS, help="which TensorRT, if both are installed")
-    parser.add_argument("--timeout", type=float, default=3600, metavar="SECONDS", help="default: %(default)s")
 
 
 def add_plugins(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--plugin", action="append", default=[], metavar="LIBRARY", help="may be repeated")
+    text = "a plugin library to load; may be repeated"
+    parser.add_argument("--plugin", dest="plugins", action="append", default=[], metavar="LIBRARY", help=text)
+
+
+def add_class_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--names", metavar="FILE", help="class names, one per line, if the model's metadata has none")
+
+
+def add_detection(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("detection")
+    group.add_argument("--confidence", type=float, help="the score threshold; default: 0.25")
+    group.add_argument("--iou", type=float, help="the IoU threshold for NMS; default: 0.7")
+    group.add_argument("--max-detections", type=int, metavar="N", help="per image; default: 300")
+    group.add_argument("--class", dest="classes", action="append", metavar="NAME", help="a class to keep; repeatable")
+    group.add_argument("--layout", help="the output layout, if it cannot be recognised")
+    group.add_argument("--size", type=int, metavar="N", help="the input size, for a model with dynamic axes")
+
+
+def add_segmentation(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("segmentation")
+    group.add_argument("--threshold", type=float, help="the probability threshold; default: 0.5")
+    group.add_argument("--scores", choices=("logits", "probabilities"), help="default: detected from a test run")
+    group.add_argument("--stride", type=int, metavar="N", help="the input's sides must be multiples of this")
+    group.add_argument("--tile", type=int, metavar="N", help="the maximum side of a tile")
+    group.add_argument("--overlap", type=int, metavar="N", help="between tiles, in pixels; default: 128")
 
 
 def add_scaling(parser: argparse.ArgumentParser) -> None:
     def numbers(text: str) -> list[float]:
         return [float(part) for part in text.split(",")]
 
-    parser.add_argument("--mean", type=numbers, default=0.0, metavar="R,G,B", help="taken from pixels in 0..1")
-    parser.add_argument("--std", type=numbers, default=1.0, metavar="R,G,B", help="what they are then divided by")
+    parser.add_argument("--mean", type=numbers, metavar="R,G,B", help="subtracted from pixels in 0..1; default: 0")
+    parser.add_argument("--std", type=numbers, metavar="R,G,B", help="divides them after that; default: 1")
 
 
 def add_samples(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
-    group.add_argument("--input", action="append", metavar="FILE", help="a .npy or .npz of real input; may be repeated")
+    text = "a .npy or .npz of real input; may be repeated"
+    group.add_argument("--input", dest="feeds", action="append", metavar="FILE", help=text)
     group.add_argument("--images", action="append", metavar="PATH", help="an image or folder; may be repeated")
 
 
-def feeds(arguments: argparse.Namespace) -> list[Any] | None:
-    from trtkit.graph.samples import read_arrays
+def add_timed_input(parser: argparse.ArgumentParser, image_help: str) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--input", metavar="FILE", help="a .npy or .npz of input; random by default")
+    group.add_argument("--image", metavar="FILE", help=image_help)
+    group.add_argument("--shapes", action="append", default=[], metavar="NAME:SHAPE", help="such as images:4x3x640x640")
 
-    return [read_arrays(path) for path in arguments.input] if arguments.input else None
+
+def keywords(arguments: argparse.Namespace, *without: str) -> dict[str, Any]:
+    """The parsed options as keyword arguments, with shapes parsed and input files read.
+
+    An option that is None is left out, so that the function's own default applies.
+    """
+    skipped = ("run", "json", *without)
+    found = {name: value for name, value in vars(arguments).items() if name not in skipped and value is not None}
+    for name in found.keys() & {"shapes", "shape_values"}:
+        found[name] = shapes(found[name])
+    if path := found.pop("names", None):
+        found["names"] = [line.strip() for line in files.read_text(path).splitlines() if line.strip()]
+    if "feeds" in found:
+        from trtkit.graph.samples import read_arrays
+
+        found["feeds"] = [read_arrays(path) for path in found["feeds"]]
+    return found
 
 
 def shapes(given: Sequence[str]) -> list[dict[str, Any]]:
-    """Also reads trtexec's `a:1x3,b:1x4`. A name may hold colons, as TensorFlow's do."""
+    """Parse `--shapes` into profiles. trtexec's `a:1x3,b:1x4` works too, and a name may contain colons."""
     entries: list[tuple[str, list[tuple[int, ...]]]] = []
     for text in given:
         for number, piece in enumerate(text.split(",")):
@@ -90,16 +136,9 @@ def shapes(given: Sequence[str]) -> list[dict[str, Any]]:
     return profiles
 
 
-def build_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    """What `build` and `triage` both take, so that triage tries the very build that failed."""
-    return {
-        "precision": arguments.precision,
-        "shapes": shapes(arguments.shapes),
-        "shape_values": shapes(arguments.shape_values),
-        "workspace": arguments.workspace,
-        "optimization_level": arguments.optimization_level,
-        "library_tactics": arguments.library_tactics,
-        "plugins": arguments.plugin,
-        "flavour": arguments.flavour,
-        "python": arguments.python,
-    }
+def fixed_shapes(given: Sequence[str], what: str) -> dict[str, Any]:
+    """Parse `--shapes` for a command that takes no ranges and no second profile."""
+    first, *others = shapes(given) or [{}]
+    if others or not all(isinstance(shape, tuple) for shape in first.values()):
+        raise failure("invalid-argument", f"{what} takes one shape for each input")
+    return first

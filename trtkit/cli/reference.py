@@ -15,14 +15,17 @@ from typing import Any
 from trtkit.cli.entry import parser
 
 MODULES = (
-    *("trtkit", "trtkit.graph", "trtkit.shipping", "trtkit.viz", "trtkit.course", "trtkit.vision.letterboxing"),
-    *(
-        "trtkit.measure.accuracy",
-        "trtkit.examples",
-        "trtkit.examples.scenes",
-        "trtkit.examples.digits",
-        "trtkit.examples.unet",
-    ),
+    "trtkit",
+    "trtkit.graph",
+    "trtkit.shipping",
+    "trtkit.viz",
+    "trtkit.course",
+    "trtkit.vision.letterboxing",
+    "trtkit.measure.accuracy",
+    "trtkit.examples",
+    "trtkit.examples.scenes",
+    "trtkit.examples.digits",
+    "trtkit.examples.unet",
 )
 
 _INTRODUCTION = """# Reference
@@ -35,7 +38,7 @@ The exit status is 0 when no error was found, 1 when one was, 2 for wrong usage 
 In Python, a model is a path, bytes or an `onnx.ModelProto`. An action that cannot finish raises `TrtkitError`.
 Reports and results show themselves in a terminal or a notebook. Each has `to_text()`, `to_html()`, `to_dict()`, which
 gives what `--json` prints, and `require()`, which raises if an error was found."""
-_OF_EVERY_RESULT = ("to_text", "to_html", "to_dict", "require")
+_COMMON_METHODS = ("to_text", "to_html", "to_dict", "require")
 
 
 def commands(command: argparse.ArgumentParser | None = None) -> Iterator[argparse.ArgumentParser]:
@@ -100,10 +103,10 @@ def _name_page(name: str, value: Any) -> Iterator[str]:
         call = textwrap.fill(f"{name}{signature(value)}", 116, subsequent_indent="    ", break_on_hyphens=False)
         yield f"```python\n{call}\n```"
     text = inspect.cleandoc(value.__doc__ or "")
-    if not text.startswith(f"{value.__name__}("):  # what a dataclass writes for itself
+    if not text.startswith(f"{value.__name__}("):  # a dataclass's generated docstring
         yield from _sections(text)
     if is_class:
-        methods = [item for item in members(value).items() if callable(item[1]) and item[0] not in _OF_EVERY_RESULT]
+        methods = [item for item in members(value).items() if callable(item[1]) and item[0] not in _COMMON_METHODS]
         yield "\n".join(_member_line(*item) for item in methods)
         if plain := [f"`{name}`" for name, member in members(value).items() if not callable(member)]:
             yield f"Attributes: {', '.join(plain)}."

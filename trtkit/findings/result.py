@@ -1,4 +1,4 @@
-"""The base of results that carry a report and show themselves in a terminal, a notebook and JSON."""
+"""The base class of results that carry a report and can be shown as text, HTML and JSON."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ class Result(abc.ABC):
     def to_text(self) -> str:
         """The result without its findings."""
 
-    @abc.abstractmethod
     def to_html(self) -> str:
-        """The result without its findings."""
+        """The result without its findings. By default, its text."""
+        return f"<pre>{markup.escape(self.to_text())}</pre>"
 
     @abc.abstractmethod
     def to_dict(self) -> dict[str, Any]:

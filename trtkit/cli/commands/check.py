@@ -1,4 +1,4 @@
-"""Name the mistakes in an input tensor, or in boxes, that your own code made from an image."""
+"""Find preprocessing or box-mapping mistakes in a tensor, or in boxes, that your own code made from an image."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from pathlib import Path
 
 import trtkit
 from trtkit import files
+from trtkit.cli import options
 from trtkit.findings import Report, failure
 
-_RECIPE = ("channels", "layout", "resize", "padding", "scale", "mean", "std", "dtype")
-_PICTURES = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+_IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,9 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ):
         part.add_argument("image", metavar="IMAGE", help="the image that your code was given")
         part.add_argument("made", metavar=name, help=text)
-        part.add_argument("--size", type=size, metavar="SIDE|HxW", help="the model's input")
-        part.add_argument("-o", "--output", metavar="FILE", help="a .png or .jpg of what is expected beside yours")
-        part.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        part.add_argument("--size", type=size, metavar="SIDE|HxW", help="the model's input size")
+        part.add_argument("-o", "--output", metavar="FILE", help="a .png or .jpg of expected and actual, side by side")
+        options.add_json(part)
     tensor.add_argument("--channels", metavar="rgb|bgr|grey", help="default: rgb")
     tensor.add_argument("--layout", metavar="nchw|nhwc", help="default: nchw")
     tensor.add_argument("--resize", metavar="letterbox|letterbox-corner|stretch|crop", help="default: letterbox")
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     tensor.add_argument("--mean", type=numbers, help="one number, or three such as 0.485,0.456,0.406; default: 0")
     tensor.add_argument("--std", type=numbers, help="default: 1")
     tensor.add_argument("--dtype", metavar="float32|float16|float64|uint8", help="of raw bytes; recognised by default")
-    boxes.add_argument("--reference", metavar="FILE", help="the model, or a .npy, .txt or .csv of the right boxes")
+    boxes.add_argument("--reference", metavar="FILE", help="the model, or a .npy, .txt or .csv of the expected boxes")
 
 
 def size(text: str) -> list[int]:
@@ -43,9 +43,9 @@ def size(text: str) -> list[int]:
 
 def numbers(text: str) -> list[float]:
     fractions = [part.partition("/") for part in text.split(",")]
-    if any(slash and not float(below) for _, slash, below in fractions):
+    if any(slash and not float(denominator) for _, slash, denominator in fractions):
         raise ValueError(text)
-    return [float(above) / float(below or 1) for above, _, below in fractions]
+    return [float(numerator) / float(denominator or 1) for numerator, _, denominator in fractions]
 
 
 def run(arguments: argparse.Namespace) -> Report:
@@ -53,14 +53,14 @@ def run(arguments: argparse.Namespace) -> Report:
 
     output = Path(arguments.output).expanduser() if arguments.output else None
     if output:
-        if output.suffix.lower() not in _PICTURES:
+        if output.suffix.lower() not in _IMAGE_FORMATS:
             raise failure("invalid-argument", f"the picture is written as .png or .jpg, not as `{output.name}`")
         files.check_output(output, [Path(name).expanduser() for name in (arguments.image, arguments.made)])
+    settings = options.keywords(arguments, "part", "image", "made", "output")
     if arguments.part == "boxes":
-        report = trtkit.check_boxes(arguments.image, arguments.made, arguments.reference, size=arguments.size)
+        report = trtkit.check_boxes(arguments.image, arguments.made, **settings)
     else:
-        recipe = {name: value for name in _RECIPE if (value := getattr(arguments, name)) is not None}
-        report = trtkit.check_preprocessing(arguments.image, arguments.made, size=arguments.size, **recipe)
+        report = trtkit.check_preprocessing(arguments.image, arguments.made, **settings)
     if output:
-        files.write(output, encode(report.picture(), _PICTURES[output.suffix.lower()]))
+        files.write(output, encode(report.picture(), _IMAGE_FORMATS[output.suffix.lower()]))
     return report

@@ -15,24 +15,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("candidate", help="an ONNX file or an engine")
     options.add_samples(parser)
     options.add_plugins(parser)
-    parser.add_argument("--precision", choices=("fp32", "fp16", "int8"), help="whose tolerances apply")
+    parser.add_argument("--precision", choices=options.PRECISIONS, help="use this precision's tolerances")
     parser.add_argument("--atol", type=float, help="absolute tolerance")
     parser.add_argument("--rtol", type=float, help="relative tolerance")
     parser.add_argument(
         "--task",
         choices=("auto", *TASK_NAMES, "none"),
         default="auto",
-        help="how to judge the results; by default the outputs tell",
+        help="which task metric to use; default: detected from the outputs",
     )
-    parser.add_argument("--locate", action="store_true", help="name the first tensor that differs")
+    parser.add_argument("--locate", action="store_true", help="find the first tensor that differs")
 
 
 def run(arguments: argparse.Namespace) -> Result:
     with (
-        trtkit.load(arguments.reference, plugins=arguments.plugin) as reference,
-        trtkit.load(arguments.candidate, plugins=arguments.plugin) as candidate,
+        trtkit.load(arguments.reference, plugins=arguments.plugins) as reference,
+        trtkit.load(arguments.candidate, plugins=arguments.plugins) as candidate,
     ):
-        settings = {
-            name: getattr(arguments, name) for name in ("images", "precision", "atol", "rtol", "task", "locate")
-        }
-        return trtkit.compare(reference, candidate, options.feeds(arguments), **settings)
+        return trtkit.compare(reference, candidate, **options.keywords(arguments, "reference", "candidate", "plugins"))

@@ -1,4 +1,4 @@
-"""Copy the course's notebooks to a folder, keeping any that are there, and open them in JupyterLab."""
+"""Copy the course notebooks to a folder, without overwriting any, and open them in JupyterLab."""
 
 from __future__ import annotations
 
@@ -42,9 +42,9 @@ def run(arguments: argparse.Namespace) -> Result:
 
 def _trust(paths: list[Path]) -> None:
     """Sign the course's own notebooks, so that their saved tables and graphs show with their styles."""
-    if pristine := [path for path in paths if copy.unchanged(path)]:
+    if unmodified := [path for path in paths if copy.unchanged(path)]:
         command = [sys.executable, "-c", "from nbformat.sign import TrustNotebookApp as app; app.launch_instance()"]
-        subprocess.run([*command, *pristine], capture_output=True, check=False)  # unsigned, they only look plainer
+        subprocess.run([*command, *unmodified], capture_output=True, check=False)  # unsigned, they only look plainer
 
 
 def _serve(folder: Path, first: str) -> None:

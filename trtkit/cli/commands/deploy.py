@@ -14,29 +14,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help="ONNX or Ultralytics .pt; by default the bundled MNIST model")
     parser.add_argument("-o", "--output", metavar="DIR", help="default: NAME-deploy")
     options.add_build(parser, "fp16")
+    options.add_timeout(parser, 3600, "for each stage")
     options.add_samples(parser)
 
 
 def run(arguments: argparse.Namespace) -> Result:
     from trtkit import examples
 
-    model, feeds, labels = arguments.model, options.feeds(arguments), None
-    if model is None:
-        model = examples.mnist_model()
-        if feeds is None and arguments.images is None and not arguments.shapes:
-            digits, labels = examples.mnist_digits()
-            feeds = list(digits.reshape(-1, 50, *digits.shape[1:]))
+    settings = options.keywords(arguments)
+    if arguments.model is None:
+        settings["model"] = examples.mnist_model()
+        if not (arguments.feeds or arguments.images or arguments.shapes):
+            digits, settings["labels"] = examples.mnist_digits()
+            settings["feeds"] = list(digits.reshape(-1, 50, *digits.shape[1:]))
     with progress_bar() as show:
-        return trtkit.deploy(
-            model,
-            arguments.output,
-            precision=arguments.precision,
-            shapes=options.shapes(arguments.shapes),
-            feeds=feeds,
-            labels=labels,
-            images=arguments.images,
-            plugins=arguments.plugin,
-            flavour=arguments.flavour,
-            timeout=arguments.timeout,
-            progress=show,
-        )
+        return trtkit.deploy(**settings, progress=show)

@@ -1,4 +1,4 @@
-"""Say what a log means, rewrite a trtexec command, or describe a finding's code."""
+"""Explain the errors in a log, rewrite a trtexec command, or describe a finding code."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import argparse
 import shlex
 import sys
 
-from trtkit.findings import Report
+import trtkit
+from trtkit.findings import Report, failure
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,15 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from trtkit.findings import failure
     from trtkit.logs import trtexec
-    from trtkit.logs.explain import explain
 
-    first, *others = arguments.subject
+    subject, *others = arguments.subject
     if others:
-        if not trtexec.is_command(command := shlex.join(arguments.subject)):
+        subject = shlex.join(arguments.subject)
+        if not trtexec.is_command(subject):
             raise failure("invalid-argument", "explain takes one log at a time", help="put a message in quotes")
-        return explain(command, target=arguments.target)
-    if first == "-":
-        return explain(getattr(sys.stdin, "buffer", sys.stdin), target=arguments.target)
-    return explain(first, target=arguments.target)
+    elif subject == "-":
+        subject = getattr(sys.stdin, "buffer", sys.stdin)
+    return trtkit.explain(subject, target=arguments.target)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 import trtkit
+from trtkit.cli import options
 from trtkit.findings.result import Result
 
 
@@ -18,10 +19,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--size", type=int, nargs="+", metavar="PIXELS", help="the input's side, or its height and width"
     )
-    parser.add_argument("--dynamic", action="store_true", help="free the batch, height and width")
+    parser.add_argument("--dynamic", action="store_true", help="make the batch, height and width dynamic")
     parser.add_argument("--nms-free", action="store_true", help="use the head that needs no NMS (YOLO26)")
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    settings = {name: getattr(arguments, name) for name in ("target", "opset", "size", "dynamic", "nms_free")}
-    return trtkit.export(arguments.weights, arguments.output, **settings)
+    return trtkit.export(arguments.weights, **options.keywords(arguments, "weights"))

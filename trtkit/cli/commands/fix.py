@@ -1,4 +1,4 @@
-"""Make a model ready for a TensorRT, and prove that its outputs held."""
+"""Edit a model so that a TensorRT version can build it, and check that its outputs still match."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an ONNX file")
     parser.add_argument("-o", "--output", required=True, metavar="ONNX", help="the file to write")
     parser.add_argument("--target", metavar="VERSION", help="such as 8.5, 10 or rtx; by default the installed TensorRT")
-    parser.add_argument("--batch", type=_size, metavar="N|dynamic", help="fix the batch size, or free it")
-    parser.add_argument("--size", type=_size, metavar="HxW|dynamic", help="fix the height and width, or free them")
+    parser.add_argument("--batch", type=_size, metavar="N|dynamic", help="a static or dynamic batch size")
+    parser.add_argument("--size", type=_size, metavar="HxW|dynamic", help="a static or dynamic height and width")
     parser.add_argument(
         "--precision", choices=options.PRECISIONS, default="fp32", help="int8 needs --input or --images"
     )
@@ -32,15 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep", action="append", default=[], metavar="NODE", help="a node or operator to leave in FP32"
     )
-    parser.add_argument("--no-simplify", action="store_true", help="do not run onnxsim")
+    parser.add_argument("--no-simplify", dest="simplify", action="store_false", help="do not run onnxsim")
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    settings = {name: getattr(arguments, name) for name in ("target", "batch", "size", "precision", "images", "keep")}
-    return trtkit.fix(
-        arguments.model,
-        arguments.output,
-        feeds=options.feeds(arguments),
-        simplify=not arguments.no_simplify,
-        **settings,
-    )
+    return trtkit.fix(**options.keywords(arguments))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+import trtkit
 from trtkit.cli import options
 from trtkit.findings.result import Result
 
@@ -11,20 +12,12 @@ from trtkit.findings.result import Result
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", help="an engine or an ONNX model, under any name")
     parser.add_argument(
-        "--load", action="store_true", help="really load it and list its layers; an engine needs a GPU, and your trust"
+        "--load", action="store_true", help="load it and list its layers; an engine needs a GPU, and must be trusted"
     )
-    parser.add_argument("--device", type=int, default=0, metavar="N", help="the GPU's number; default: %(default)s")
+    parser.add_argument("--device", type=int, default=0, metavar="N", help="the GPU index; default: %(default)s")
     options.add_plugins(parser)
-    parser.add_argument("--timeout", type=float, default=300, metavar="SECONDS", help="default: %(default)s")
+    options.add_timeout(parser, 300, "for reading or loading it")
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from trtkit.inspection.inspect import inspect
-
-    return inspect(
-        arguments.file,
-        load=arguments.load,
-        device=arguments.device,
-        plugins=arguments.plugin,
-        timeout=arguments.timeout,
-    )
+    return trtkit.inspect(arguments.file, **options.keywords(arguments, "file"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+import trtkit
 from trtkit.cli import options
 from trtkit.findings import Report
 
@@ -21,20 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_shapes(parser)
     options.add_shape_values(parser)
     options.add_plugins(parser)
-    parser.add_argument(
-        "--timeout", type=float, default=60, metavar="SECONDS", help="for the installed TensorRT; default: %(default)s"
-    )
+    options.add_timeout(parser, 60, "for the installed TensorRT")
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    from trtkit.linter.lint import lint
-
-    return lint(
-        arguments.model,
-        arguments.target,
-        judge=arguments.judge,
-        shapes=options.shapes(arguments.shapes),
-        shape_values=options.shapes(arguments.shape_values),
-        plugins=arguments.plugin,
-        timeout=arguments.timeout,
-    )
+    return trtkit.lint(**options.keywords(arguments))

@@ -14,11 +14,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files", nargs="+", metavar="FILE", help="an engine, an ONNX file, or the JSON files that trtexec exported"
     )
-    parser.add_argument("--onnx", metavar="MODEL", help="the engine's source, to name each layer's nodes")
-    given = parser.add_mutually_exclusive_group()
-    given.add_argument("--input", metavar="FILE", help="a .npy or .npz of input; random by default")
-    given.add_argument("--image", metavar="FILE", help="profile a whole detection, mask or classification of it")
-    given.add_argument("--shapes", action="append", default=[], metavar="NAME:SHAPE", help="such as images:4x3x640x640")
+    parser.add_argument("--onnx", metavar="MODEL", help="the engine's source model, to map layers to nodes")
+    options.add_timed_input(parser, "profile end-to-end detection, segmentation or classification of this image")
     options.add_plugins(parser)
     parser.add_argument("--runs", type=int, help="default: 100 on the GPU, 10 on the CPU")
 
@@ -28,15 +25,13 @@ def run(arguments: argparse.Namespace) -> Result:
     from trtkit.measure.profiler.profile import is_export, profile
     from trtkit.vision.tasks import task_for
 
-    shapes, *others = options.shapes(arguments.shapes) or [{}]
-    if others or not all(isinstance(shape, tuple) for shape in shapes.values()):
-        raise failure("invalid-argument", "a profile takes one shape for each input")
+    shapes = options.fixed_shapes(arguments.shapes, "a profile")
     settings = {"onnx": arguments.onnx, "runs": arguments.runs, "shapes": shapes}
     if all(map(is_export, arguments.files)):
         return profile(arguments.files, arguments.input or arguments.image, **settings)
     if len(arguments.files) > 1:
         raise failure("invalid-argument", "give one model, or only JSON files", help="name the source with --onnx")
-    with trtkit.load(arguments.files[0], plugins=arguments.plugin) as runner:
+    with trtkit.load(arguments.files[0], plugins=arguments.plugins) as runner:
         if arguments.image:
             with task_for(runner).pipeline(runner) as pipeline:
                 return profile(pipeline, arguments.image, **settings)
