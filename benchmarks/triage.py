@@ -63,7 +63,7 @@ def measure(command: list[str], model: onnx.ModelProto) -> Run:
         if not path.exists():
             return Run(*times, None, False)
         names = [node.name for node in onnx.load(path).graph.node if node.op_type != "Constant"]
-    return Run(*times, len(names), len(names) <= 3 and faults.GUILTY in names)
+    return Run(*times, len(names), len(names) <= 3 and faults.PLANTED in names)
 
 
 def main() -> None:

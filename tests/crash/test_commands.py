@@ -17,7 +17,7 @@ from onnx import numpy_helper
 
 import trtkit
 from tests.support import faults, models
-from tests.support.faults import guilty
+from tests.support.faults import failing_nodes
 from tests.support.helpers import command, command_json, fails
 from trtkit.crash import command as watching
 from trtkit.crash import session
@@ -39,7 +39,7 @@ def test_two_far_apart_nodes_that_are_needed_together_are_both_found(tmp_path):
     model = faults.chain(40, n3="Tanh", n31="Sigmoid")
     test = shell('! { grep -q Tanh "$1" && grep -q Sigmoid "$1"; }')
     result = trtkit.triage(model, tmp_path, command=test, repair=False)
-    assert (guilty(result), result.report.codes[0]) == (["n3", "n31"], "command-failed")
+    assert (failing_nodes(result), result.report.codes[0]) == (["n3", "n31"], "command-failed")
     onnx.checker.check_model(result.minimal, full_check=True)
     assert subprocess.run([sys.executable, tmp_path / "reproduce.py"], capture_output=True).returncode == 1
 
@@ -55,10 +55,10 @@ def test_reduction_does_not_drift_to_another_failure_and_the_command_gets_a_copy
     assert path.read_bytes() == content
 
 
-def test_a_failure_that_comes_and_goes_is_reported_as_such_and_still_reduced(tmp_path):
+def test_a_failure_that_is_intermittent_is_reported_as_such_and_still_reduced(tmp_path):
     script = f'echo >> {tmp_path}/runs; ! grep -q Tanh "$1" || [ $(($(wc -l < {tmp_path}/runs) % 3)) != 0 ]'
     result = trtkit.triage(faults.chain(n7="Tanh"), command=shell(script))
-    assert (result.verdict, guilty(result), result.repairs) == ("intermittent", ["n7"], [])
+    assert (result.verdict, failing_nodes(result), result.repairs) == ("intermittent", ["n7"], [])
     assert 0 < result.failures < result.attempts
     assert "intermittent-failure" in result.report.codes
 
@@ -72,7 +72,7 @@ def test_a_command_that_fails_on_any_model_blames_no_node():
 def test_a_hang_is_reduced():
     test = shell('! grep -q Tanh "$1" || sleep 60')
     result = trtkit.triage(faults.chain(4, n1="Tanh"), command=test, timeout=0.5, attempts=1, repair=False)
-    assert (result.report.codes[0], guilty(result)) == ("hang", ["n1"])
+    assert (result.report.codes[0], failing_nodes(result)) == ("hang", ["n1"])
 
 
 def test_weights_are_replaced_unless_the_failure_needs_them(tmp_path):

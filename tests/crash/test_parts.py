@@ -12,7 +12,7 @@ from tests.support import models
 from trtkit.crash import session, trial, weights
 from trtkit.crash.case import Case
 from trtkit.crash.reducer import Reducer
-from trtkit.crash.subgraph import Cutter
+from trtkit.crash.subgraph import SubgraphExtractor
 from trtkit.engine import profiles
 from trtkit.graph.reference import Evaluator
 from trtkit.graph.source import Source
@@ -49,9 +49,9 @@ def test_any_cut_computes_what_it_did_in_the_whole_model(opened):
     model, feeds = models.model(text, row=[-1]), {"x": models.random(3, 4)}
     case = Case(Source(model), profiles=profiles.parse({"x": ((1, 4), (3, 4), (5, 4))}), feeds=feeds)
     whole = Evaluator(case.source, [node.output[0] for node in model.graph.node])(feeds)
-    cutter, generator = Cutter(opened, case, real_values=True), np.random.default_rng(0)
+    extractor, generator = SubgraphExtractor(opened, case, real_values=True), np.random.default_rng(0)
     for _ in range(25):
-        part = cutter.cut(cutter.closure(generator.choice(9, generator.integers(1, 5)).tolist()))
+        part = extractor.extract(extractor.closure(generator.choice(9, generator.integers(1, 5)).tolist()))
         assert profiles.check(part.source, part.profiles, []).ok
         for name, value in Evaluator(part.source)(part.feeds).items():
             np.testing.assert_array_equal(value, whole[name])
@@ -60,8 +60,8 @@ def test_any_cut_computes_what_it_did_in_the_whole_model(opened):
 def test_shapes_become_constants_even_after_a_node_that_onnx_runtime_lacks(opened):
     text = """(float[2, 6] x) => (float[6, 2] y) <float[2, 6] a> {
         a = custom.Mystery(x) size = Shape(a) turned = Gather(size, order) y = Reshape(a, turned) }"""
-    cutter = Cutter(opened, Case(Source(models.model(text, order=[1, 0]))), real_values=False)
-    graph = cutter.cut(cutter.closure({3})).model.graph
+    extractor = SubgraphExtractor(opened, Case(Source(models.model(text, order=[1, 0]))), real_values=False)
+    graph = extractor.extract(extractor.closure({3})).model.graph
     assert [node.op_type for node in graph.node] == ["Reshape"]
     assert onnx.numpy_helper.to_array(graph.initializer[0]).tolist() == [6, 2]
 
@@ -74,7 +74,7 @@ def test_a_short_bias_is_a_weight_and_sizes_and_scales_are_not():
     assert weights.found_in(model) == ["bias"]
 
 
-def test_a_fingerprint_ignores_names_sizes_and_paths_but_not_the_complaint():
+def test_a_fingerprint_ignores_names_sizes_and_paths_but_not_the_message():
     first = trial.fingerprint("[12:00] /tmp/a/m.onnx: conv: reshape changes volume [1,8] to [2,4]", {"conv", "fc"})
     assert first == trial.fingerprint("[12:05] /tmp/b/m.onnx: fc: reshape changes volume [3] to [9]", {"conv", "fc"})
     assert first != trial.fingerprint("[12:00] /tmp/a/m.onnx: conv: stride must be positive", {"conv", "fc"})
@@ -89,7 +89,7 @@ def test_a_fingerprint_ignores_names_sizes_and_paths_but_not_the_complaint():
         (0xC0000005, False, "crash", "access violation"),
     ],
 )
-def test_a_death_is_named_by_its_signal_and_the_kernels_count(returncode, starved, ending, words):
+def test_a_crash_is_named_by_its_signal_and_the_kernels_count(returncode, starved, ending, words):
     outcome = Outcome("crashed", returncode=returncode, stage="build", out_of_memory=starved)
     result = trial.of_outcome(outcome, "TensorRT", ())
     assert result.ending == ending

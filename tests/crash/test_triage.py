@@ -13,7 +13,7 @@ import pytest
 
 import trtkit
 from tests.support import faults, models
-from tests.support.faults import guilty
+from tests.support.faults import failing_nodes
 from tests.support.helpers import ROOT, command_json
 from tests.support.pictures import highlighted_nodes
 from trtkit.isolation.worker import Worker
@@ -43,7 +43,7 @@ def test_a_real_crash_is_reduced_and_bundled_and_nothing_is_left(tmp_path, monke
 
     result = trtkit.triage(path, tmp_path / "out", progress=steps.append)
 
-    assert (result.verdict, result.complete, guilty(result)) == ("fails", True, [faults.GUILTY])
+    assert (result.verdict, result.complete, failing_nodes(result)) == ("fails", True, [faults.PLANTED])
     failure = result.failure
     assert (failure.ending, failure.stage, failure.signal) == ("crash", "parse", "SIGFPE")
     assert "onnxparser" in failure.library
@@ -70,7 +70,7 @@ def test_a_real_crash_is_reduced_and_bundled_and_nothing_is_left(tmp_path, monke
 def test_a_planted_node_is_found_anywhere_in_a_yolo(number):
     model = faults.plant(onnx.load(YOLO), faults.KINDS[number], number % 5 / 4)
     result = trtkit.triage(model, attempts=1, repair=False)
-    assert faults.GUILTY in guilty(result)
+    assert faults.PLANTED in failing_nodes(result)
     assert len(result.minimal.graph.node) <= 3
 
 
@@ -80,7 +80,7 @@ def test_a_healthy_model_is_healthy_and_gets_no_bundle(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_two_faults_are_repaired_one_after_the_other(tmp_path):
+def test_two_failures_are_repaired_one_after_the_other(tmp_path):
     model = models.model(
         """(float[1, 2, 4, 4] x) => (float[1, 2, 6, 6] y) {
             pooled, indices = MaxPool<kernel_shape = [2, 2]>(x)
@@ -115,12 +115,12 @@ REPAIRABLE = {
 }
 
 
-@pytest.mark.parametrize("remedy", REPAIRABLE)
-def test_a_failing_model_comes_back_repaired_and_verified(remedy, tmp_path):
-    onnx.save(REPAIRABLE[remedy], tmp_path / "m.onnx")
+@pytest.mark.parametrize("repair", REPAIRABLE)
+def test_a_failing_model_comes_back_repaired_and_verified(repair, tmp_path):
+    onnx.save(REPAIRABLE[repair], tmp_path / "m.onnx")
     result = trtkit.triage(tmp_path / "m.onnx", tmp_path / "out", attempts=1)
     assert result.verdict == "fails"
-    assert outcomes(result.repairs)[remedy]
+    assert outcomes(result.repairs)[repair]
     assert result.repaired.verified
     assert "model-repaired" in result.report.codes
     x = np.arange(16).reshape(2, 8).astype(result.repaired.original.inputs["x"].dtype)
@@ -133,15 +133,15 @@ def test_the_ladder_finds_that_dynamic_shapes_break_it(tmp_path):
     result = trtkit.triage(model, tmp_path, shapes=[{"x": (1, 8)}, {"x": (4, 8)}], attempts=1)
     assert [step.passed for step in result.ladder] == [True, None, False, None]
     assert "dynamic shapes" in next(item for item in result.report if item.code == "breaking-step").message
-    assert guilty(result) == ["fixed"]
+    assert failing_nodes(result) == ["fixed"]
     assert "(1, 8)" in result.repaired.changes[0]
-    assert "the builder refused it" in reproduce(tmp_path).stderr
+    assert "the build failed" in reproduce(tmp_path).stderr
 
 
 def test_an_fp16_overflow_is_traced_to_its_node_and_repaired(tmp_path):
     model = faults.named(models.overflowing("rms"))
     result = trtkit.triage(model, tmp_path, precision="fp16", feeds=models.random(4, 64), attempts=1)
-    assert (result.failure.ending, guilty(result)) == ("wrong-output", ["square"])
+    assert (result.failure.ending, failing_nodes(result)) == ("wrong-output", ["square"])
     assert (outcomes(result.ladder)["FP32, static shapes"], outcomes(result.ladder)["FP16"]) == (True, False)
     assert any("`square`" in change for change in result.repaired.changes)
     assert "NaN or wrongly infinite" in reproduce(tmp_path).stderr
@@ -149,7 +149,7 @@ def test_an_fp16_overflow_is_traced_to_its_node_and_repaired(tmp_path):
 
 def test_nan_is_traced_to_the_node_that_first_makes_it():
     result = trtkit.triage(faults.root_of_negative(), feeds=np.full((2, 8), -3, np.float32), attempts=1)
-    assert (result.report.codes[0], guilty(result), result.repaired) == ("output-not-finite", ["root"], None)
+    assert (result.report.codes[0], failing_nodes(result), result.repaired) == ("output-not-finite", ["root"], None)
 
 
 def test_other_interpreters_make_a_table(tmp_path):
@@ -174,11 +174,11 @@ def test_a_plugin_that_crashes_as_it_loads_is_not_blamed_on_the_model(tmp_path):
 
 def test_a_crashing_parser_costs_one_restart_of_a_tensorrt_that_is_slow_to_start(monkeypatch):
     """As with mainline TensorRT, where only the parser can run in a fork."""
-    retire, lost = Worker.retire, []
-    monkeypatch.setattr(Worker, "retire", lambda worker: (lost.append(worker), retire(worker)))
+    restart, lost = Worker.restart, []
+    monkeypatch.setattr(Worker, "restart", lambda worker: (lost.append(worker), restart(worker)))
     model = faults.plant(onnx.load(YOLO), "SpaceToDepth, block size 0", 0.9)
     result = trtkit.triage(model, python=sys.executable, attempts=1, budget=120)
-    assert (result.complete, guilty(result)) == (True, [faults.GUILTY])
+    assert (result.complete, failing_nodes(result)) == (True, [faults.PLANTED])
     assert "onnxparser" in result.failure.library
     assert len(lost) == 1 and result.trials > 3
 

@@ -11,7 +11,7 @@ import pytest
 
 import trtkit
 from tests.support import faults, models
-from tests.support.faults import guilty
+from tests.support.faults import failing_nodes
 from trtkit.releases.targets import resolve
 
 pytestmark = pytest.mark.gpu
@@ -48,7 +48,7 @@ def volume_sampler():
 @on_8_5
 def test_the_segfault_on_a_valid_grid_sample_is_found_and_the_script_repeats_it(tmp_path):
     result = triage(volume_sampler(), tmp_path)
-    assert (result.failure.signal, result.failure.stage, guilty(result)) == ("SIGSEGV", "parse", ["s"])
+    assert (result.failure.signal, result.failure.stage, failing_nodes(result)) == ("SIGSEGV", "parse", ["s"])
     assert (result.checks["ONNX Runtime"], result.weights) == ("runs it", [])
     assert reproduce(tmp_path).returncode == -11
     assert "nvonnxparser" in result.failure.library or "nvinfer" in result.failure.library
@@ -58,7 +58,7 @@ def test_the_segfault_on_a_valid_grid_sample_is_found_and_the_script_repeats_it(
 def test_the_grid_sample_is_repaired_and_the_engine_gives_the_right_values():
     result = triage(volume_sampler(), repair=True, budget=120)
     assert result.repaired.verified
-    assert result.repairs[-1].outcome == "builds and runs, with the same outputs"
+    assert result.repairs[-1].outcome == "builds and runs; outputs match"
 
 
 @on_8_5
@@ -84,12 +84,12 @@ def test_a_failure_at_run_time_is_reduced():
     text = "(float[n, 8] x) => (float[?, 16] y) { a = Abs(x) y = Reshape(a, shape) }"
     model = faults.named(models.model(text, shape=[-1, 16]))
     result = triage(model, shapes={"x": ((2, 8), (2, 8), (4, 8))}, feeds=models.random(3, 8))
-    assert (result.failure.ending, result.failure.stage, guilty(result)) == ("refusal", "run", ["y"])
+    assert (result.failure.ending, result.failure.stage, failing_nodes(result)) == ("refusal", "run", ["y"])
 
 
 def test_nan_is_traced_to_the_node_that_first_makes_it():
     result = triage(faults.root_of_negative(), feeds=np.full((2, 8), -3, np.float32))
-    assert (result.report.codes[0], guilty(result)) == ("output-not-finite", ["root"])
+    assert (result.report.codes[0], failing_nodes(result)) == ("output-not-finite", ["root"])
     assert result.report[0].message.startswith("TensorRT")
 
 
@@ -98,5 +98,5 @@ def test_wrong_outputs_are_traced_to_an_ignored_attribute_and_the_script_repeats
     text = """(float[1, 2, 16, 16] x) => (float[1, 2, 4, 4] y) {
         small = Resize<antialias = 1, mode = "linear">(x, "", scales) y = Neg(small) }"""
     result = triage(faults.named(models.model(text, 18, scales=np.float32([1, 1, 0.25, 0.25]))), tmp_path, budget=80)
-    assert (result.report.codes[0], guilty(result)) == ("output-mismatch", ["small"])
+    assert (result.report.codes[0], failing_nodes(result)) == ("output-mismatch", ["small"])
     assert "error of small" in reproduce(tmp_path).stderr

@@ -1,4 +1,4 @@
-"""Faulty nodes, and planting them in a sound model."""
+"""Faulty nodes, and planting them in a known-good model."""
 
 import time
 
@@ -9,11 +9,11 @@ from onnx import TensorProto, helper, numpy_helper
 from tests.support import models
 from trtkit.isolation.job import stage
 
-GUILTY = "planted"
+PLANTED = "planted"
 
 
 def _node(op_type, *inputs, outputs=("bad",), **attributes):
-    return helper.make_node(op_type, inputs, outputs, GUILTY, **attributes)
+    return helper.make_node(op_type, inputs, outputs, PLANTED, **attributes)
 
 
 def _ints(*values):
@@ -61,16 +61,16 @@ def plant(model, kind, share):
     planted = onnx.ModelProto()
     planted.CopyFrom(model)
     graph = planted.graph
-    places = [index for index, node in enumerate(graph.node) if node.op_type == "Conv"]
-    place = places[round(share * (len(places) - 1))]
-    result, graph.node[place].output[0] = graph.node[place].output[0], "sound"
-    nodes, constants = kinds("sound")[kind]
+    indices = [index for index, node in enumerate(graph.node) if node.op_type == "Conv"]
+    position = indices[round(share * (len(indices) - 1))]
+    result, graph.node[position].output[0] = graph.node[position].output[0], "conv_output"
+    nodes, constants = kinds("conv_output")[kind]
     nodes += [
         helper.make_node("ReduceMean", ["bad"], ["mean"], keepdims=0),
-        helper.make_node("Add", ["sound", "mean"], [result]),
+        helper.make_node("Add", ["conv_output", "mean"], [result]),
     ]
     for offset, node in enumerate(nodes, 1):
-        graph.node.insert(place + offset, node)
+        graph.node.insert(position + offset, node)
     graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
     if any(node.domain for node in nodes):
         planted.opset_import.add(domain="custom", version=1)
@@ -108,7 +108,7 @@ def root_of_negative():
     return named(models.model(text, one=np.float32(1)))
 
 
-def guilty(result):
+def failing_nodes(result):
     return [node.name for node in result.nodes]
 
 

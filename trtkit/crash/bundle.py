@@ -1,4 +1,4 @@
-"""The folder for a bug report."""
+"""The bundle: a folder with a minimal reproducer, for a bug report."""
 
 from __future__ import annotations
 
@@ -27,52 +27,55 @@ _CONTENTS = {
     "minimal.onnx": "the smallest model that fails in the same way",
     "minimal_fp16.onnx": "the same converted to FP16, which is what was tried",
     "inputs.npz": "its input",
-    "expected.npz": "what ONNX Runtime gives for that input",
-    "reproduce.py": "makes it fail, without trtkit: `python reproduce.py`",
+    "expected.npz": "ONNX Runtime's outputs for that input",
+    "reproduce.py": "reproduces the failure without trtkit: `python reproduce.py`",
     "minimal.log": "the log of the minimal model's failure",
     "failure.log": "the log of the original failure",
     "environment.json": "the machine, for `trtkit doctor --snapshot`",
     "repaired.onnx": "**the whole model with all its weights**, repaired; leave it out of a public report",
     "summary.md": "this page",
-    _INDEX: "the same for programs",
+    _INDEX: "the same as JSON",
 }
 
 
 def check(folder: Path, inputs: Sequence[Path]) -> None:
     """Refuse a folder where the bundle would replace an input, or a file that no earlier bundle wrote."""
-    earlier = _earlier(folder)
+    previous = _previous_files(folder)
     for name in _CONTENTS:
         files.check_output(folder / name, inputs)
-        if name not in earlier and (folder / name).exists():
+        if name not in previous and (folder / name).exists():
             message = f"`{folder / name}` exists, and is not from an earlier triage"
             raise failure("output-unwritable", message, help="choose another folder, or move that file")
 
 
 def write(result: Triage, folder: Path) -> Path:
     check(folder, result.inputs)
-    texts, specimen = {}, result.specimen
+    texts, models, feeds, specimen = {}, {}, {}, result.specimen
     if result.failure:
         texts["failure.log"] = result.failure.log
     if result.environment is not None and result.environment.snapshot:
         texts["environment.json"] = json.dumps(storage.to_dict(result.environment.snapshot), indent=2) + "\n"
-    models = {"repaired.onnx": result.repaired.model} if result.repaired else {}
-    feeds = {}
+    if result.repaired:
+        models["repaired.onnx"] = result.repaired.model
     if specimen:
         texts["minimal.log"] = specimen.trial.log
         models["minimal.onnx"] = specimen.case.source.copy()
-        models |= {"minimal_fp16.onnx": specimen.in_half} if specimen.in_half else {}
-        feeds = {
-            name: data for name, data in (("inputs.npz", specimen.feeds), ("expected.npz", specimen.expected)) if data
-        }
+        if specimen.in_half:
+            models["minimal_fp16.onnx"] = specimen.in_half
+        if specimen.feeds:
+            feeds["inputs.npz"] = specimen.feeds
+        if specimen.expected:
+            feeds["expected.npz"] = specimen.expected
     names = [name for name in _CONTENTS if name in (*texts, *models, *feeds, "summary.md", _INDEX)]
-    names += ["reproduce.py"] * bool(specimen)
+    if specimen:
+        names.append("reproduce.py")
     texts["summary.md"] = _summary(replace(result, folder=None), names)
 
-    # The index claims each file before it is written, so that a bundle that was cut short can be written again.
-    earlier = _earlier(folder)
-    _write_index(result, folder, sorted({*earlier, *names}))
+    # The index lists each file before it is written, so that an interrupted bundle can be overwritten.
+    previous = _previous_files(folder)
+    _write_index(result, folder, sorted({*previous, *names}))
     for name, text in texts.items():
-        files.write(folder / name, _public(text))
+        files.write(folder / name, _redact(text))
     if specimen:
         from trtkit.crash import npz
         from trtkit.graph import source as sources
@@ -82,13 +85,13 @@ def write(result: Triage, folder: Path) -> Path:
             sources.save(model, folder / name)
         for name, data in feeds.items():
             npz.save(folder / name, data)
-    for name in earlier.difference(names):
+    for name in previous.difference(names):
         (folder / name).unlink(missing_ok=True)
     _write_index(result, folder, names)
     return folder
 
 
-def _earlier(folder: Path) -> set[str]:
+def _previous_files(folder: Path) -> set[str]:
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         index = json.loads((folder / _INDEX).read_text(encoding="utf-8"))
         if index["format"] == FORMAT:
@@ -102,7 +105,7 @@ def _write_index(result: Triage, folder: Path, names: list[str]) -> None:
     files.write(folder / _INDEX, json.dumps(index, indent=2) + "\n")
 
 
-def _public(text: str) -> str:
+def _redact(text: str) -> str:
     return terminal.printable("".join(storage.redacted(text.splitlines(keepends=True))))
 
 
@@ -115,30 +118,30 @@ def _script(specimen: Specimen) -> str:
 
 
 def _summary(result: Triage, names: list[str]) -> str:
-    """Whatever comes from a model or a log stands in a code block."""
-    parts = ["# Triage report", _block(result.to_text()), "## Findings", _block(result.report.to_text())]
+    """Any text from a model or a log goes in a code block, so that it cannot be read as Markdown."""
+    parts = ["# Triage report", _code_block(result.to_text()), "## Findings", _code_block(result.report.to_text())]
     if result.specimen:
         parts += ["## Private data", *_privacy(result.specimen)]
     for title, text in result.traces().items():
-        parts += [f"## {title}", _block(text)]
+        parts += [f"## {title}", _code_block(text)]
     if result.environment is not None:
-        parts += ["## Environment", _block(terminal.table((), result.environment.facts.items()))]
-    rows = "\n".join(f"| `{name}` | {words} |" for name, words in _CONTENTS.items() if name in names)
+        parts += ["## Environment", _code_block(terminal.table((), result.environment.facts.items()))]
+    rows = "\n".join(f"| `{name}` | {description} |" for name, description in _CONTENTS.items() if name in names)
     return "\n\n".join([*parts, "## Files", f"| File | Content |\n|---|---|\n{rows}"]) + "\n"
 
 
 def _privacy(specimen: Specimen) -> Iterable[str]:
     if specimen.weights:
         yield "**`minimal.onnx` contains weights of the original model**, or values computed from them:"
-        yield _block("\n".join(specimen.weights))
+        yield _code_block("\n".join(specimen.weights))
     else:
         yield "`minimal.onnx` contains none of the original model's weights."
     if specimen.case.feeds:
         origin = "the input that was given" if specimen.case.own_feeds else "random input"
-        yield f"The `.npz` files hold values that the original model computed from {origin}."
-    yield "Single numbers, short lists of sizes and scales, and names are kept. The logs name the model's nodes."
+        yield f"The `.npz` files contain values that the original model computed from {origin}."
+    yield "Scalars, short lists of sizes and scales, and names are kept. The logs name the model's nodes."
 
 
-def _block(text: str) -> str:
+def _code_block(text: str) -> str:
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
     return f"{fence}text\n{text}\n{fence}"

@@ -1,4 +1,4 @@
-"""A model together with all else that decides how a trial of it goes."""
+"""A test case: a model with its build options, profiles and input."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ from trtkit.graph.tensors import Shape
 
 Feeds = dict[str, np.ndarray]
 
-_MOST_ITEMS = 1 << 28
-_SOUND_MODEL = '<ir_version: 8, opset_import: ["" : 13]> sound (float[1, 8] x) => (float[1, 8] y) { y = Relu(x) }'
+_MAX_ITEMS = 1 << 28
+_KNOWN_GOOD = '<ir_version: 8, opset_import: ["" : 13]> relu (float[1, 8] x) => (float[1, 8] y) { y = Relu(x) }'
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,23 +46,24 @@ class Case:
         return replace(self, source=Source(model))
 
     def sizes(self, which: str = "opt", profile: int = 0) -> dict[str, Shape]:
-        """The shapes of the dynamic inputs at one end of a profile."""
-        return (
-            {name: getattr(limits, which) for name, limits in self.profiles[profile].items()} if self.profiles else {}
-        )
+        """The `min`, `opt` or `max` shapes of the dynamic inputs in a profile."""
+        ranges = self.profiles[profile] if self.profiles else {}
+        return {name: getattr(limits, which) for name, limits in ranges.items()}
 
     def static(self) -> Case:
-        """The same with each dynamic input fixed at its usual shape."""
+        """The same with each dynamic input fixed at its feed's shape, or else at `opt`."""
         if not self.dynamic_inputs():
             return self
         sizes = {name: array.shape for name, array in self.feeds.items()} if self.feeds else self.sizes()
-        return replace(self, source=Source(pinned(self.source.copy(), sizes)), profiles=[], values=self.values[:1])
+        return replace(
+            self, source=Source(set_input_shapes(self.source.copy(), sizes)), profiles=[], values=self.values[:1]
+        )
 
     def dynamic_inputs(self) -> list[str]:
         return [value.name for value in inputs(self.model) if -1 in (extents(value.type) or ())]
 
     def sample(self, *, signed: bool = False) -> Feeds | None:
-        """Input to run it on; None if its types or sizes allow none."""
+        """The feeds, or else random input. None if the input types or sizes do not allow any."""
         if self.feeds is not None:
             return self.feeds
         try:
@@ -71,12 +72,12 @@ class Case:
             return None
         for name, spec in specs.items():
             shape = sizes.get(name, spec.shape)
-            if shape is None or -1 in shape or math.prod(shape) > _MOST_ITEMS or spec.dtype == object:
+            if shape is None or -1 in shape or math.prod(shape) > _MAX_ITEMS or spec.dtype == object:
                 return None
         return random_feeds(specs, {}, sizes, values=profiles.opt_shapes(self.values), signed=signed)
 
 
-def given(model: sources.Model, options: Options, shapes: Shapes, shape_values: Shapes, feeds: Any) -> Case:
+def from_arguments(model: sources.Model, options: Options, shapes: Shapes, shape_values: Shapes, feeds: Any) -> Case:
     """The user's case, checked as `build` checks it, except that dynamic inputs may lack shapes."""
     source = sources.read(model)
     Report(validation.extent(source.proto)).require()
@@ -97,12 +98,12 @@ def given(model: sources.Model, options: Options, shapes: Shapes, shape_values: 
 
 
 def inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """Unlike `Source.inputs`, this takes inputs of any type, since a strange one may be the very fault."""
+    """Unlike `Source.inputs`, this accepts inputs of any type, since an unusual type may be the cause."""
     stored = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in stored]
 
 
-def pinned(model: onnx.ModelProto, sizes: dict[str, Shape]) -> onnx.ModelProto:
+def set_input_shapes(model: onnx.ModelProto, sizes: dict[str, Shape]) -> onnx.ModelProto:
     """Write these shapes into a model's inputs, in place."""
     for value in model.graph.input:
         for axis, size in zip(value.type.tensor_type.shape.dim, sizes.get(value.name, ()), strict=False):
@@ -110,10 +111,10 @@ def pinned(model: onnx.ModelProto, sizes: dict[str, Shape]) -> onnx.ModelProto:
     return model
 
 
-def fixed(shape: Shape) -> ShapeRange:
+def fixed_range(shape: Shape) -> ShapeRange:
     return ShapeRange(shape, shape, shape)
 
 
-def sound_like(case: Case) -> Case:
-    """A model that every TensorRT builds, with the settings of `case`."""
-    return Case(Source(onnx.parser.parse_model(_SOUND_MODEL)), case.options)
+def known_good(case: Case) -> Case:
+    """A one-node model that every TensorRT builds, with the options of `case`."""
+    return Case(Source(onnx.parser.parse_model(_KNOWN_GOOD)), case.options)

@@ -1,4 +1,4 @@
-"""The ladder: from the plainest build to the user's own, one change at a time."""
+"""The ladder: from the simplest build settings to the user's own, one change at a time."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ SIMPLIFIED = "simplified"
 
 
 def rungs(case: Case) -> Iterator[tuple[str, Case | str, str]]:
-    """Each with its case, or the reason that there is none, and the advice if it is the one that breaks the build.
+    """Yield each step's name, its case or the reason why it has none, and the advice if it is the first to fail.
 
-    A rung with the user's own settings has `case` itself.
+    The step with the user's own settings yields `case` itself.
     """
     written, asked = case.source.precision, case.options
     plain = case if asked == Options(written) else replace(case, options=Options(written))
@@ -34,13 +34,13 @@ def rungs(case: Case) -> Iterator[tuple[str, Case | str, str]]:
         options = replace(below.options, **{name: value})
         below = case if options == asked else replace(case, options=options)
         if name == "precision":
-            yield value.upper(), below, "build in FP32, or keep the guilty nodes in it"
+            yield value.upper(), below, "build in FP32, or keep the failing nodes in FP32"
         else:
             yield f"{name}={value}", below, f"leave `{name}` at its default"
 
 
 class Ladder:
-    """`lowest` is the plainest case known to fail as the user's did, and `steps` what has been tried so far."""
+    """`lowest` is the simplest case known to fail as the user's did, and `steps` what has been tried so far."""
 
     def __init__(self, tester: Tester, case: Case, first: Trial, steps: list[Step]) -> None:
         self._tester, self._case, self._first, self._steps = tester, case, first, steps
@@ -49,23 +49,25 @@ class Ladder:
         self.simplifying_fails = False
 
     def climb(self, seconds: float) -> None:
-        """A rung that works means a whole build, so the ladder is given only so long."""
-        with self._tester.session.allowing(seconds):
+        """Each step that passes costs a whole build, so the ladder has a time limit."""
+        with self._tester.session.time_limit(seconds):
             return self._climb()
         self._steps.append(Step("the rest", "not tried: the ladder's share of the budget is spent"))
 
     def _climb(self) -> None:
-        reached, passed = False, False
+        reproduced, previous_passed = False, False
         for number, (name, case, advice) in enumerate(rungs(self._case)):
-            if isinstance(case, str) or reached:
+            if isinstance(case, str) or reproduced:
                 self._steps.append(Step(name, case if isinstance(case, str) else "not tried: a lower step fails"))
                 continue
             self._tester.session.announce("ladder", name)
-            trial = self._first if case is self._case else self._tester.once(case)
+            trial = self._first if case is self._case else self._tester.cached(case)
             self._steps.append(Step.of(name, trial))
-            if reached := trial.repeats(self._first):
-                self.lowest, self.breaking = case, (name, advice) if passed else None
-            passed = trial.passed
+            reproduced = trial.repeats(self._first)
+            if reproduced:
+                self.lowest = case
+                self.breaking = (name, advice) if previous_passed else None
+            previous_passed = trial.passed
             if number == 0:
                 self._simplify(case)
 
@@ -74,7 +76,7 @@ class Ladder:
         outcome = self._tester.session.outcome(repair_jobs.simplify, case.source)
         draft = outcome.value
         if draft and draft.changes:
-            trial = self._tester.once(case.with_model(draft.model))
+            trial = self._tester.cached(case.with_model(draft.model))
             self._steps.append(Step.of(SIMPLIFIED, trial))
             self.simplifying_fails = trial.repeats(self._first)
         else:

@@ -1,4 +1,4 @@
-"""What can be said of a model without TensorRT: by its structure, the ONNX checker and ONNX Runtime."""
+"""Checking a model without TensorRT: its structure, the ONNX checker and ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from trtkit.crash import graph_jobs
-from trtkit.crash.case import Case, fixed
+from trtkit.crash.case import Case, fixed_range
 from trtkit.crash.result import Triage
 from trtkit.crash.session import Session
 from trtkit.engine import profiles
@@ -17,7 +17,7 @@ from trtkit.graph import validation
 from trtkit.graph.samples import guess_shapes
 from trtkit.isolation.outcome import Outcome
 
-_MOST_ITEMS = 1 << 24
+_MAX_ITEMS = 1 << 24
 
 
 def check(session: Session, case: Case, result: Triage) -> tuple[Case, list[Finding]]:
@@ -25,18 +25,18 @@ def check(session: Session, case: Case, result: Triage) -> tuple[Case, list[Find
     session.announce("check", "the ONNX checker")
     findings = validation.check(case.source)
     outcome = session.outcome(graph_jobs.checker, case.source)
-    refusals = outcome.value
-    result.checks["ONNX checker"] = _words(outcome, "refuses it" if refusals else "accepts it")
-    findings = findings or refusals or []
+    checker_errors = outcome.value
+    result.checks["ONNX checker"] = _describe(outcome, "refuses it" if checker_errors else "accepts it")
+    findings = findings or checker_errors or []
 
     session.announce("check", "ONNX Runtime")
-    guesses = _guessed(case)
+    guesses = _with_guessed_shapes(case)
     if any(finding.code == "endless-loop" for finding in findings):
         result.checks["ONNX Runtime"] = "not tried: a loop never ends"
         chosen = guesses[0]
     else:
-        chosen, result.checks["ONNX Runtime"], complaints = _run(session, guesses)
-        findings = findings or complaints or _at_the_ends(session, chosen)
+        chosen, result.checks["ONNX Runtime"], runtime_errors = _run(session, guesses)
+        findings = findings or runtime_errors or _run_at_min_and_max(session, chosen)
     if chosen is not case and not case.feeds:
         sizes = ", ".join(f"`{name}` {size}" for name, size in chosen.sizes().items())
         message = "the sizes of dynamic inputs were guessed"
@@ -44,7 +44,7 @@ def check(session: Session, case: Case, result: Triage) -> tuple[Case, list[Find
     return chosen, findings
 
 
-def _guessed(case: Case) -> list[Case]:
+def _with_guessed_shapes(case: Case) -> list[Case]:
     missing = [name for name in case.dynamic_inputs() if name not in case.sizes()]
     if not missing:
         return [case]
@@ -55,31 +55,31 @@ def _guessed(case: Case) -> list[Case]:
 
 
 def _run(session: Session, guesses: list[Case]) -> tuple[Case, str, list[Finding]]:
-    """The first of the cases that runs; otherwise the likeliest, and why it does not."""
+    """The first of the cases that runs; otherwise the likeliest one, and why it fails."""
     outcomes = []
     for case in guesses:
         if (feeds := case.sample()) is None:
-            return case, "not tried: no input can be made up for it", []
-        outcomes.append(session.outcome(graph_jobs.runs, case.source, feeds))
+            return case, "not tried: no input can be generated for it", []
+        outcomes.append(session.outcome(graph_jobs.try_run, case.source, feeds))
         if outcomes[-1].status == "ok":
             return case, "runs it", []
         if not any(finding.code == "run-failed" for finding in outcomes[-1].findings):
             break
     cause = outcomes[0].diagnose("ONNX Runtime")[0]
-    words = _words(outcomes[0], "cannot run it" if cause.code == "run-failed" else "cannot load it")
+    summary = _describe(outcomes[0], "cannot run it" if cause.code == "run-failed" else "cannot load it")
     if cause.code != "onnx-invalid":
         cause = warning("reference-unavailable", cause.message, evidence=cause.evidence[:600])
-    return guesses[0], words, [cause]
+    return guesses[0], summary, [cause]
 
 
-def _at_the_ends(session: Session, case: Case) -> list[Finding]:
-    """TensorRT builds a model that fits only the usual shape, and it then fails on the others."""
+def _run_at_min_and_max(session: Session, case: Case) -> list[Finding]:
+    """TensorRT builds a model that works only at the `opt` shapes, and it then fails on the others."""
     for number, end in itertools.product(range(len(case.profiles)), ("min", "max")):
         sizes = case.sizes(end, number)
-        if sizes == case.sizes() or sum(map(math.prod, sizes.values())) > _MOST_ITEMS:
+        if sizes == case.sizes() or sum(map(math.prod, sizes.values())) > _MAX_ITEMS:
             continue
-        feeds = replace(case, profiles=[{name: fixed(size) for name, size in sizes.items()}], feeds=None).sample()
-        causes = session.outcome(graph_jobs.runs, case.source, feeds).findings if feeds else ()
+        feeds = replace(case, profiles=[{name: fixed_range(size) for name, size in sizes.items()}], feeds=None).sample()
+        causes = session.outcome(graph_jobs.try_run, case.source, feeds).findings if feeds else ()
         if causes and causes[0].code == "run-failed":
             message = f"ONNX Runtime cannot run the model at the {end} shapes of profile {number}"
             advice = "narrow the profile, or export the model with those axes dynamic"
@@ -87,5 +87,5 @@ def _at_the_ends(session: Session, case: Case) -> list[Finding]:
     return []
 
 
-def _words(outcome: Outcome, otherwise: str) -> str:
+def _describe(outcome: Outcome, otherwise: str) -> str:
     return {"crashed": f"crashes ({outcome.signal})", "timeout": "hangs"}.get(outcome.status, otherwise)

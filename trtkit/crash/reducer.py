@@ -1,4 +1,4 @@
-"""Finding a smallest set of nodes that still fails. It knows nothing of ONNX or TensorRT."""
+"""Delta debugging: finding a minimal set of nodes that still fails. Independent of ONNX and TensorRT."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ class Reducer:
     """`best` is always a set that was seen to fail, so the search can be stopped at any time.
 
     Args:
-        everything: the nodes, which together fail, with those that come first in the graph first.
-        fails: the test.
-        neighbours: the nodes that are wired to a node.
-        closure: adds to a set what it cannot be tested without.
+        everything: all nodes, in graph order. Together they fail.
+        fails: tests whether a set of nodes fails.
+        neighbours: the nodes that are connected to a node.
+        closure: extends a set with the nodes that it cannot be tested without.
     """
 
     def __init__(
@@ -30,12 +30,12 @@ class Reducer:
         self._known: dict[Nodes, bool] = {self.best: True}
 
     def run(self, suspects: Sequence[int] = ()) -> Nodes:
-        """The result loses its failure if any one node is taken out. `suspects` only make the search quicker."""
+        """Removing any one node from the result makes it pass. `suspects` only speed up the search."""
         for suspect in suspects:
             if self._fails({suspect}) or self._fails({suspect, *self._neighbours(suspect)} & self.best):
                 break
-        self._halve()
-        self._gather()
+        self._bisect()
+        self._find_needed()
         while any(self._shrinks(self.best - {node}) for node in sorted(self.best, reverse=True)):
             pass
         return self.best
@@ -49,26 +49,28 @@ class Reducer:
         return self._known[nodes]
 
     def _shrinks(self, chosen: Collection[int]) -> bool:
-        size = len(self.best)
-        return len(self._closure(chosen)) < size and self._fails(chosen)
+        return len(self._closure(chosen)) < len(self.best) and self._fails(chosen)
 
-    def _halve(self) -> None:
-        """Keep whichever half fails alone. For one guilty node, all these trials add up to about two whole models."""
+    def _bisect(self) -> None:
+        """Keep whichever half fails alone. For one failing node, all these trials add up to about two whole models."""
         while len(order := sorted(self.best)) > 1:
             middle, quarter = len(order) // 2, len(order) // 4
             if not any(map(self._shrinks, (order[:middle], order[middle:], order[quarter : middle + quarter]))):
                 return
 
-    def _gather(self) -> None:
-        """Find the needed nodes one by one: each is the last of the shortest run of the others that still fails."""
+    def _find_needed(self) -> None:
+        """Find the needed nodes one by one: each ends the shortest prefix of the rest that still fails."""
         needed: list[int] = []
         rest = sorted(self.best)
         while rest and len(self.best) > 2 and not self._fails(needed):
             low, high = 0, len(rest)  # with `low` of the rest it passes, and with `high` it fails
-            step = 1 if needed else high  # a partner is most likely close by
+            step = 1 if needed else high  # the next needed node is most likely nearby
             while high - low > 1:
                 middle = min(low + step, (low + high) // 2)
-                low, high = (low, middle) if self._fails(needed + rest[:middle]) else (middle, high)
+                if self._fails(needed + rest[:middle]):
+                    high = middle
+                else:
+                    low = middle
                 step *= 2
             needed.append(rest[high - 1])
             rest = self._nearest_first(needed, rest[: high - 1])

@@ -1,4 +1,4 @@
-"""The smallest model that fails, with all that is needed to make it fail again."""
+"""The minimal reproducer: the smallest failing model, with everything needed to reproduce the failure."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from trtkit.crash.case import Case, Feeds
-from trtkit.crash.fault import Fault
+from trtkit.crash.reduction import Reduction
 from trtkit.crash.testers import CommandTester, TensorRTTester, Tester
 from trtkit.crash.trial import Trial
 from trtkit.graph.outputs.tolerance import TOLERANCES
@@ -17,7 +17,7 @@ from trtkit.releases.flavours import MODULES
 
 @dataclass
 class Specimen:
-    """`kept` are the places of its nodes in `whole`, and `weights` the names of the user's own that are in it.
+    """`kept` are the indices of its nodes in `whole`, and `weights` the names of the original weights in it.
 
     `settings` are for the script that reproduces it. Without FP16 flags, that script builds `in_half`.
     """
@@ -34,24 +34,25 @@ class Specimen:
     in_half: onnx.ModelProto | None = None
 
     @classmethod
-    def of(cls, fault: Fault, weights: list[str], tester: Tester) -> Specimen:
-        case, trial = fault.minimal, fault.trial
-        specimen = cls(case, trial, fault.case.model, fault.kept, weights, {})
+    def of(cls, reduction: Reduction, weights: list[str], tester: Tester) -> Specimen:
+        case, trial = reduction.minimal, reduction.trial
+        specimen = cls(case, trial, reduction.case.model, reduction.kept, weights, {})
         if isinstance(tester, CommandTester):
             specimen.settings = {"command": list(tester.command)}
         elif isinstance(tester, TensorRTTester):
             tolerance = TOLERANCES[case.options.precision]
-            on_cpu = bool(tester.gap) and trial.ending == "wrong-output"
-            halved = (case.options.precision, case.source.precision) == ("fp16", "fp32")
-            specimen.needs_conversion = halved and (on_cpu or not tester.has_flags)
+            on_cpu = bool(tester.cannot_run) and trial.ending == "wrong-output"
+            converts = (case.options.precision, case.source.precision) == ("fp16", "fp32")
+            specimen.needs_conversion = converts and (on_cpu or not tester.has_flags)
             specimen.feeds = case.sample() if trial.stage in ("load", "run") else None
+            device = "cpu" if on_cpu else "gpu"
             specimen.settings = {
                 "module": MODULES[tester.flavour],
                 "plugins": [str(path) for path in tester.plugins],
                 **asdict(case.options),
                 "shapes": [{name: tuple(limits) for name, limits in profile.items()} for profile in case.profiles],
                 "shape_values": [{name: tuple(limits) for name, limits in profile.items()} for profile in case.values],
-                "run": "" if specimen.feeds is None else "cpu" if on_cpu else "gpu",
+                "run": "" if specimen.feeds is None else device,
                 "tolerance": tolerance.share,
                 "score_tolerance": tolerance.task and tolerance.task.score_gap,
             }

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 Verdict = Literal["healthy", "fails", "intermittent", "unknown"]
 
-_LISTED = 6
+_MAX_LISTED = 6
 
 
 @dataclass(frozen=True)
 class Step:
-    """A row of the ladder, of the versions or of the repairs. `passed` is None if it was not tried."""
+    """A row of the `ladder`, `versions` or `repairs` table. `passed` is None if the step was not tried."""
 
     name: str
     outcome: str
@@ -38,10 +38,33 @@ class Step:
 
 @dataclass(repr=False)
 class Triage(Result):
-    """`failure` says how it failed, `nodes` and `minimal` on what, and `repaired` is a model that does not.
+    """The result of `triage`: how a model or command fails, which nodes cause it, and a repair if one was found.
 
-    `complete` is False if the budget or Ctrl-C ended the work early. `model_at_fault` is False if a sound model
-    fails in the same way, and None if that was not tried.
+    Attributes:
+        subject: the name of the model or command.
+        tester: the TensorRT version or the command that tested it.
+        verdict: "healthy", "fails", "intermittent", or "unknown" if TensorRT did not start or time ran out first.
+        report: the findings, likeliest cause first.
+        attempts: how often the whole model was tried with the given settings.
+        failures: how many of those attempts failed.
+        failure: the first failed attempt, with its `ending`, `stage`, `signal`, `library`, log and stacks; or None.
+        success: the last attempt that passed, or None.
+        model_at_fault: False if a known-good model fails in the same way; None if that was not tried.
+        checks: one line each on what the ONNX checker, ONNX Runtime and `doctor` found.
+        environment: `doctor`'s result, or None if it gave none.
+        ladder: the builds that were tried, from the simplest settings to the given ones.
+        versions: the result with the TensorRT of each interpreter.
+        repairs: the repairs that were tried.
+        repaired: an `Edit` with a model that passes and whose outputs match, or None.
+        specimen: the minimal reproducer that `minimal`, `nodes` and `weights` come from, or None.
+        minimal: the smallest model that fails in the same way, or None.
+        nodes: the failing nodes, as they are in the original model.
+        weights: the names of the original weights that `minimal` still contains.
+        complete: False if the budget or Ctrl-C ended the work early.
+        trials: the number of test runs, including those of subgraphs and repairs.
+        seconds: the total time.
+        folder: where the bundle was written, or None.
+        inputs: the files that were read, which the bundle never overwrites.
     """
 
     subject: str
@@ -68,76 +91,79 @@ class Triage(Result):
 
     @property
     def minimal(self) -> onnx.ModelProto | None:
+        """The smallest model that fails in the same way, or None."""
         return self.specimen.case.model if self.specimen else None
 
     @property
     def nodes(self) -> list[onnx.NodeProto]:
-        """The guilty nodes, as the user's model has them."""
+        """The failing nodes, as they are in the original model."""
         return [self.specimen.whole.graph.node[index] for index in self.specimen.kept] if self.specimen else []
 
     @property
     def weights(self) -> list[str]:
-        """The names of the user's own weights that are in `minimal`."""
+        """The names of the original weights that `minimal` still contains."""
         return self.specimen.weights if self.specimen else []
 
     def count(self, trial: Trial) -> None:
-        """Take in one attempt with the user's own settings."""
+        """Record `trial`, one attempt with the given settings, and update the verdict."""
         self.attempts += 1
-        self.failures += not trial.passed
         if trial.passed:
             self.success = trial
-        elif self.failure is None:
-            self.failure = trial
-        self.verdict = "healthy" if not self.failures else "intermittent" if self.success else "fails"
+        else:
+            self.failures += 1
+            self.failure = self.failure or trial
+        if self.failures:
+            self.verdict = "intermittent" if self.success else "fails"
+        else:
+            self.verdict = "healthy"
 
     def save(self, folder: PathLike) -> Triage:
-        """Write the bundle for a bug report."""
+        """Write the bundle for a bug report into `folder`, and return this result."""
         from trtkit.crash import bundle
 
         self.folder = bundle.write(self, Path(folder).expanduser())
         return self
 
     def headline(self) -> str:
-        under = f" with {self.tester}" if self.tester and self.tester != self.subject else ""
-        times = f"{self.failures or self.attempts} of {self.attempts} attempts"
-        times = f" ({times})" if self.attempts > 1 else ""
+        """The verdict in one sentence."""
         if self.verdict == "unknown":
-            return f"No verdict on {self.subject}: " + (
-                "TensorRT does not start." if self.failure else "it was cut short."
-            )
+            reason = "TensorRT does not start" if self.failure else "the triage ended early"
+            return f"No verdict on {self.subject}: {reason}."
         subject = "The model" if self.subject == "the model" else self.subject
+        under = f" with {self.tester}" if self.tester and self.tester != self.subject else ""
+        times = f" ({self.failures or self.attempts} of {self.attempts} attempts)" if self.attempts > 1 else ""
         if self.verdict == "healthy":
             return f"{subject} is healthy{under}: it {self.success}{times}."
-        return f"{subject} fails{' now and then' * (self.verdict == 'intermittent')}{under}: {self.failure}{times}."
+        fails = "fails intermittently" if self.verdict == "intermittent" else "fails"
+        return f"{subject} {fails}{under}: {self.failure}{times}."
 
     def guilty(self) -> str:
+        """The names and operators of the failing nodes, as one line of text."""
         from trtkit.graph.traversal import label
 
-        nodes = self.nodes
-        return ", ".join(map(label, nodes[:_LISTED])) + f" and {len(nodes) - _LISTED} more" * (len(nodes) > _LISTED)
+        return _abbreviate([label(node) for node in self.nodes])
 
     def rows(self) -> list[tuple[str, str]]:
+        """The summary table, as (label, text) pairs."""
         rows = list(self.checks.items())
         if self.failure and self.failure.library:
             rows.append(("library", self.failure.library))
         if self.specimen:
-            count, total = len(self.nodes), len(self.specimen.whole.graph.node)
-            names = ", ".join(f"`{name}`" for name in self.weights[:_LISTED]) + ", …" * (len(self.weights) > _LISTED)
-            rows += [
-                ("reduced to", f"{count} of {total} nodes" + " so far" * (not self.complete)),
-                (
-                    "guilty" if self.complete else "suspects",
-                    self.guilty() or "no node: an input, an output or a weight",
-                ),
-                ("your weights", f"in the minimal model: {names}" if names else "none in the minimal model"),
-            ]
+            size = f"{len(self.nodes):,} of {terminal.plural(len(self.specimen.whole.graph.node), 'node')}"
+            nodes = self.guilty() or "no node: an input, an output or a weight"
+            names = _abbreviate([f"`{name}`" for name in self.weights])
+            rows.append(("reduced to", size if self.complete else f"{size} so far"))
+            rows.append(("failing" if self.complete else "suspects", nodes))
+            rows.append(("your weights", f"in the minimal model: {names}" if names else "none in the minimal model"))
         if self.repaired:
-            rows.append(("repaired", "; ".join(self.repaired.changes[:_LISTED])))
+            rows.append(("repaired", "; ".join(self.repaired.changes[:_MAX_LISTED])))
         if self.folder:
             rows.append(("bundle", str(self.folder)))
-        return [*rows, ("took", f"{self.seconds:.1f} s" + f", {self.trials} trials" * (self.trials > 1))]
+        trials = f", {self.trials} trials" if self.trials > 1 else ""
+        return [*rows, ("took", f"{self.seconds:.1f} s{trials}")]
 
     def tables(self) -> list[tuple[tuple[str, str], list[tuple[str, str]]]]:
+        """The ladder, version and repair tables that have rows, each as (header, rows)."""
         parts = (("ladder", self.ladder), ("version", self.versions), ("repair", self.repairs))
         return [((name, "result"), [(step.name, step.outcome) for step in steps]) for name, steps in parts if steps]
 
@@ -151,7 +177,7 @@ class Triage(Result):
         if self.specimen and self.specimen.kept:
             from trtkit.graph import diagram
 
-            right = diagram.draw(self.specimen.whole, self.specimen.kept, "The graph around the fault", most=9)
+            right = diagram.draw(self.specimen.whole, self.specimen.kept, "The graph around the failing nodes", most=9)
         details = "".join(
             f"<details><summary>{title}</summary><pre>{markup.escape(text)}</pre></details>"
             for title, text in self.traces().items()
@@ -163,6 +189,7 @@ class Triage(Result):
         )
 
     def traces(self) -> dict[str, str]:
+        """The end of the failure's log and its Python and native stack traces, by title."""
         if not (trial := self.failure):
             return {}
         texts = {
@@ -199,3 +226,8 @@ class Triage(Result):
             "trials": self.trials,
             "seconds": round(self.seconds, 2),
         }
+
+
+def _abbreviate(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + more

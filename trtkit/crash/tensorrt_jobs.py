@@ -1,4 +1,4 @@
-"""A worker's jobs that use TensorRT. They take the same steps as `build`, and need only TensorRT, NumPy and onnx."""
+"""Worker jobs that use TensorRT. They take the same steps as `build`, and need only TensorRT, NumPy and onnx."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ def _builder(flavour: str | None, plugins: tuple[str, ...]) -> Builder:
 def start(flavour: str | None, plugins: list[str]) -> dict[str, Any]:
     """Which TensorRT this is, and why it cannot run engines here, if it cannot."""
     trt = _builder(flavour, tuple(plugins)).trt
-    obstacle = ""
+    cannot_run = ""
     if (gpu := driver.find_gpu()) is None:
-        obstacle = "there is no usable GPU"
+        cannot_run = "there is no usable GPU"
     elif not trt.runs_on(gpu.compute_capability):
-        obstacle = f"{trt.title} does not run on the {gpu.name}"
+        cannot_run = f"{trt.title} does not run on the {gpu.name}"
     elif not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")):
-        obstacle = "cuda-bindings is not installed"
+        cannot_run = "cuda-bindings is not installed"
     facts = {"title": trt.title, "flavour": trt.flavour, "version": trt.version}
-    return {**facts, "has_flags": trt.has_precision_flags, "obstacle": obstacle}
+    return {**facts, "has_flags": trt.has_precision_flags, "cannot_run": cannot_run}
 
 
 def attempt(

@@ -1,4 +1,4 @@
-"""The two ways to try a case: TensorRT itself, and the user's own command."""
+"""The two ways to test a case: with TensorRT itself, or with the user's own command."""
 
 from __future__ import annotations
 
@@ -7,50 +7,53 @@ import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
-from trtkit.crash import command as watching
-from trtkit.crash import graph_jobs, npz, trial
-from trtkit.crash.case import Case, Feeds, sound_like
-from trtkit.crash.session import Session, TensorRTWorker
+from trtkit.crash import command, graph_jobs, npz, trial
+from trtkit.crash.case import Case, Feeds, known_good
+from trtkit.crash.session import TENSORRT_JOBS, Session
 from trtkit.crash.trial import Trial
 from trtkit.findings import Finding, TrtkitError, error
 from trtkit.graph import external_data
 from trtkit.graph.outputs.comparator import Comparator
 from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.graph.traversal import all_nodes
-from trtkit.isolation.worker import CAN_FORK
+from trtkit.isolation.outcome import Outcome
+from trtkit.isolation.worker import CAN_FORK, Worker
 from trtkit.releases.targets import Target, resolve
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_RANDOM_OPS = ("Random", "Bernoulli", "Multinomial")
+_FORK_SECONDS = 20.0  # a fork of a process that has started CUDA may wait for a thread that it does not have
 
 
 class Tester(abc.ABC):
-    """`names` are the whole model's own words, which are no part of a message's fingerprint."""
+    """`names` are those of the model's nodes and tensors, which are left out of an error's fingerprint."""
 
     title: str
-    gap = ""
+    cannot_run = ""
     """Why it cannot run engines here, if it cannot."""
 
     def __init__(self, session: Session, names: Collection[str]) -> None:
         self.session, self.names = session, names
-        self._done: dict[str, Trial] = {}
+        self._folder = session.folder / "trial"
+        self._cache: dict[str, Trial] = {}
 
     def __call__(self, case: Case, like: Trial | None = None) -> Trial:
-        """Given `like`, it goes no further than is needed to tell whether that failure is there."""
+        """Run one trial. Given `like`, it stops after the stage in which that failure occurred."""
         self.session.trials += 1
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(exist_ok=True)
         return self._try(case, like)
 
-    def once(self, case: Case) -> Trial:
-        """A whole trial that is not repeated for an equal case, since a large build takes minutes."""
+    def cached(self, case: Case) -> Trial:
+        """A full trial, cached by case, since a large build takes minutes."""
         key = repr((case.source.digest, case.options, case.profiles, case.values))
-        if key not in self._done:
-            self._done[key] = self(case)
-        return self._done[key]
+        if key not in self._cache:
+            self._cache[key] = self(case)
+        return self._cache[key]
 
     def start(self) -> Trial | None:
         """The failure, if it cannot even start."""
@@ -63,11 +66,7 @@ class Tester(abc.ABC):
     @abc.abstractmethod
     def _try(self, case: Case, like: Trial | None) -> Trial: ...
 
-    @property
-    def _folder(self) -> Path:
-        return self.session.folder / "trial"
-
-    def _written(self, model: onnx.ModelProto) -> Path:
+    def _write_model(self, model: onnx.ModelProto) -> Path:
         path = self._folder / "model.onnx"
         path.write_bytes(external_data.spill(model, path).SerializeToString())
         return path
@@ -76,37 +75,45 @@ class Tester(abc.ABC):
 class CommandTester(Tester):
     """`{}` in the command stands for the model. It always gets a copy, since it may write to it or beside it."""
 
-    def __init__(self, session: Session, names: Collection[str], command: Sequence[str]) -> None:
+    def __init__(self, session: Session, names: Collection[str], words: Sequence[str]) -> None:
         super().__init__(session, names)
-        self.command, self.title = command, watching.title(command)
+        self.command, self.title = words, command.title(words)
 
     def with_stack(self, case: Case, crash: Trial) -> Trial:
-        return watching.with_stack(crash, self._words(case), self.session)
+        return command.with_stack(crash, self._words(case), self.session)
 
     def _try(self, case: Case, like: Trial | None) -> Trial:
-        return watching.watch(self._words(case), self.session, self.names, scratch=self._folder)
+        return command.watch(self._words(case), self.session, self.names, scratch=self._folder)
 
     def _words(self, case: Case) -> list[str]:
-        path = self._written(case.source.copy())
+        path = self._write_model(case.source.copy())
         return [word.replace("{}", str(path)) for word in self.command]
 
 
 class TensorRTTester(Tester):
-    def __init__(self, session: Session, names: Collection[str], worker: TensorRTWorker) -> None:
+    def __init__(
+        self, session: Session, names: Collection[str], worker: Worker, flavour: str | None, plugins: list[Path]
+    ) -> None:
         super().__init__(session, names)
-        self._worker, self.title, self.flavour, self._version, self.has_flags = worker, "TensorRT", "", "", False
-        self.plugins: list[Path] = worker.arguments["plugins"]
+        self._worker, self._requested_flavour, self.plugins = worker, flavour, plugins
+        self.title, self.flavour, self._version, self.has_flags = "TensorRT", "", "", False
         self._parser_crash: tuple[Case, Trial] | None = None
-        self._forks_agree: bool | None = None if CAN_FORK and not worker.worker.forks else False
+        self._forks_agree: bool | None = None if CAN_FORK and not worker.forks else False
+
+    def _run_job(self, job: str, *, fork: bool = False, **arguments: Any) -> Outcome:
+        arguments |= {"flavour": self._requested_flavour, "plugins": self.plugins}
+        self._worker.send(f"{TENSORRT_JOBS}:{job}", arguments, fork=fork)
+        silence = min(self.session.silence, _FORK_SECONDS) if fork else self.session.silence
+        return self._worker.receive(silence, lambda step: self.session.tick(step.stage))
 
     def start(self) -> Trial | None:
-        outcome = self._worker.run("start")
+        outcome = self._run_job("start")
         if outcome.status != "ok":
             self.close()
             return trial.of_outcome(outcome, self.title, ())
         facts = outcome.value
         self.title, self.flavour, self._version = facts["title"], facts["flavour"], facts["version"]
-        self.has_flags, self.gap = facts["has_flags"], facts["obstacle"]
+        self.has_flags, self.cannot_run = facts["has_flags"], facts["cannot_run"]
         return None
 
     def target(self) -> Target | None:
@@ -116,35 +123,38 @@ class TensorRTTester(Tester):
             return None
 
     def close(self) -> None:
-        self.session.drop(self._worker.worker)
+        self.session.drop(self._worker)
 
     def _try(self, case: Case, like: Trial | None) -> Trial:
         wants_run = like is None or like.stage in ("load", "run")
         feeds = case.sample() if wants_run else None
-        if self.gap and like and like.ending == "wrong-output":
-            return self._on_the_cpu(case, feeds, Trial("passed", "build", 0))
-        until = "parse" if like and like.stage == "parse" else "build" if feeds is None or self.gap else "run"
-        built = self._rehearsal(case, until) or self._attempt(case, until, feeds or {})
+        if self.cannot_run and like and like.ending == "wrong-output":
+            return self._run_on_cpu(case, feeds, Trial("passed", "build", 0))
+        until = "build" if feeds is None or self.cannot_run else "run"
+        if like and like.stage == "parse":
+            until = "parse"
+        built = self._parse_in_fork(case, until) or self._attempt(case, until, feeds or {})
         if (built.ending, built.stage) == ("crash", "parse"):
             self._parser_crash = self._parser_crash or (case, built)
         if not built.passed or feeds is None:
             return built
-        if self.gap:
-            return self._on_the_cpu(case, feeds, built) if case.own_feeds or case.options.precision == "fp16" else built
+        if self.cannot_run:
+            return self._run_on_cpu(case, feeds, built) if case.own_feeds or case.options.precision == "fp16" else built
         outputs = npz.load(self._folder / "outputs.npz")
-        return self._judged(case, feeds, outputs, built, self.title)
+        return self._check_outputs(case, feeds, outputs, built, self.title)
 
-    def _rehearsal(self, case: Case, until: str) -> Trial | None:
-        """Once the parser has crashed, parse in a fork, so that each further crash does not cost TensorRT's start.
+    def _parse_in_fork(self, case: Case, until: str) -> Trial | None:
+        """Once the parser has crashed, parse in a fork, so that each further crash does not restart TensorRT.
 
-        A fork cannot use CUDA. It is trusted only after it has repeated that crash and parsed a sound model.
+        A fork cannot use CUDA. It is trusted only after it has reproduced that crash and parsed a known-good model.
         """
         if self._parser_crash is None or self._parser_crash[0] is case:
             return None
         crashed, crash = self._parser_crash
         if self._forks_agree is None:
-            again, sound = (self._attempt(item, "parse", {}, fork=True) for item in (crashed, sound_like(case)))
-            self._forks_agree = again.repeats(crash) and sound.passed
+            again = self._attempt(crashed, "parse", {}, fork=True)
+            good = self._attempt(known_good(case), "parse", {}, fork=True)
+            self._forks_agree = again.repeats(crash) and good.passed
         if not self._forks_agree:
             return None
         parsed = self._attempt(case, "parse", {}, fork=True)
@@ -154,10 +164,10 @@ class TensorRTTester(Tester):
         folder = self._folder
         if until == "run":
             npz.save(folder / "inputs.npz", feeds)
-        outcome = self._worker.run(
+        outcome = self._run_job(
             "attempt",
             fork=fork,
-            model=case.source.path.absolute() if case.source.path else self._written(case.model),
+            model=case.source.path.absolute() if case.source.path else self._write_model(case.model),
             options=asdict(case.options),
             profiles=case.profiles,
             values=case.values,
@@ -165,37 +175,42 @@ class TensorRTTester(Tester):
             folder=folder,
         )
         result = trial.of_outcome(outcome, self.title, self.names)
-        spoilt = result.stage in ("load", "run") or any("cuda" in item.evidence.lower() for item in result.findings)
-        if result.ending == "refusal" and spoilt and not (fork or self._worker.worker.forks):
-            self._worker.worker.retire()
+        may_be_corrupt = result.stage in ("load", "run") or any(
+            "cuda" in item.evidence.lower() for item in result.findings
+        )
+        if result.ending == "refusal" and may_be_corrupt and not (fork or self._worker.forks):
+            self._worker.restart()
         return result
 
-    def _on_the_cpu(self, case: Case, feeds: Feeds | None, built: Trial) -> Trial:
-        """With no GPU, what the graph itself does to the numbers can still be seen, and the finding says so."""
-        in_half = case.options.precision == "fp16"
-        outputs = None if feeds is None else self.session.call(graph_jobs.evaluate, case.source, feeds, in_half)
+    def _run_on_cpu(self, case: Case, feeds: Feeds | None, built: Trial) -> Trial:
+        """Without a GPU, ONNX Runtime can still show NaN or overflow in the graph. The finding says so."""
+        in_fp16 = case.options.precision == "fp16"
+        outputs = None if feeds is None else self.session.call(graph_jobs.evaluate, case.source, feeds, in_fp16)
         if feeds is None or outputs is None:
             return built
-        return self._judged(case, feeds, outputs, built, f"ONNX Runtime on the CPU{', in FP16,' * in_half}")
+        runner = "ONNX Runtime on the CPU, in FP16," if in_fp16 else "ONNX Runtime on the CPU"
+        return self._check_outputs(case, feeds, outputs, built, runner)
 
-    def _judged(self, case: Case, feeds: Feeds, outputs: Feeds, built: Trial, runner: str) -> Trial:
+    def _check_outputs(self, case: Case, feeds: Feeds, outputs: Feeds, built: Trial, runner: str) -> Trial:
         if any(np.isnan(array).any() for array in feeds.values() if array.dtype.kind == "f"):
-            return built  # a part that is handed NaN did not make it
-        drawn = any(node.op_type.startswith(_RANDOM) for node in all_nodes(case.model))
-        expected = {} if drawn else self.session.call(graph_jobs.evaluate, case.source, feeds) or {}
+            return built  # a subgraph whose input has NaN did not produce it
+        is_random = any(node.op_type.startswith(_RANDOM_OPS) for node in all_nodes(case.model))
+        expected = {} if is_random else self.session.call(graph_jobs.evaluate, case.source, feeds) or {}
         findings = tuple(_compare(case, feeds, expected, outputs, runner))
         if findings and findings[0].severity == "error":
-            # A mismatch may come from an overflow further up, but NaN is not explained by a mere mismatch.
+            # A mismatch may be caused by an overflow upstream, but a mismatch upstream does not explain NaN.
             marks = (findings[0].code, "output-mismatch")
             return replace(built, ending="wrong-output", stage="run", findings=findings, marks=marks)
-        return replace(built, findings=findings if expected else (_UNCOMPARED,))
+        return replace(built, findings=findings if expected else (_NOT_COMPARED,))
 
 
-_UNCOMPARED = Finding("reference-unavailable", "note", "the outputs were not compared: there is no reference for them")
+_NOT_COMPARED = Finding(
+    "reference-unavailable", "note", "the outputs were not compared: there is no reference for them"
+)
 
 
 def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: str) -> list[Finding]:
-    """An error if the outputs are wrong, as `compare` would find them, or else any doubts about that verdict.
+    """An error if the outputs do not match, by the rules of `compare`; otherwise any caveats.
 
     On random input NaN may be right, so it counts only where the reference has none. On real input it is wrong.
     """
@@ -216,7 +231,7 @@ def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: 
     evidence = f"{errors[0].message}: {errors[0].evidence}"
     if errors[0].code == "output-not-finite":
         return [error("output-not-finite", f"{runner} gives NaN or infinity", evidence=evidence)]
-    return [error("output-mismatch", f"{runner} gives other outputs than the reference", evidence=evidence)]
+    return [error("output-mismatch", f"{runner} gives outputs that do not match the reference", evidence=evidence)]
 
 
 def names_in(model: onnx.ModelProto) -> set[str]:

@@ -23,13 +23,14 @@ _ENDINGS: dict[str, Ending] = {
 }
 _FUSED = re.compile(r"\{?ForeignNode\[.*?\]\}|\(Unnamed Layer\* \d+\) \[\w+\]|PWN\(.*\)")
 _WORD = re.compile(r"[^\s,:;()\[\]{}'\"`]+")
-_TELLING_WORDS = 40
+_MAX_FINGERPRINT_WORDS = 40
 _LAST_LINES = 12
+_ROUTINE_LINES = ("[TRT] [V]", "[TRT] [I]")
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`stage` is where it failed, or the last one passed. `marks` holds one fingerprint for each error, in order."""
+    """`stage` is where it failed, or the last one passed. `marks` has one fingerprint for each error, in order."""
 
     ending: Ending
     stage: str
@@ -51,7 +52,7 @@ class Trial:
         return [line[:300] for line in self.log.strip().splitlines()[-_LAST_LINES:]]
 
     def repeats(self, first: Trial) -> bool:
-        """Whether this is the failure of `first`. Any other error may be one that cutting the graph brought in."""
+        """Whether this is the same failure as `first`. Any other may have been caused by cutting the graph."""
         same = (self.ending, self.stage, self.signal) == (first.ending, first.stage, first.signal)
         return same and not self.passed and (not first.marks or first.marks[0] in self.marks)
 
@@ -78,36 +79,36 @@ def fingerprint(text: str, names: Collection[str] = ()) -> str:
     """The words of a message's first line that stay the same as the graph shrinks: no names, numbers or paths."""
     line = _FUSED.sub(" ", next(iter(text.strip().splitlines()), ""))
     words = (word.rstrip(".") for word in _WORD.findall(line))
-    return " ".join([word for word in words if word.isalpha() and word not in names][:_TELLING_WORDS])
+    return " ".join([word for word in words if word.isalpha() and word not in names][:_MAX_FINGERPRINT_WORDS])
 
 
 def of_outcome(outcome: Outcome, what: str, names: Collection[str]) -> Trial:
     """`names` are those of the model's nodes and tensors."""
-    own, python_stack, frames = backtrace.split(outcome.log)
+    output, python_stack, frames = backtrace.split(outcome.log)
     stage = _STAGES.get(outcome.stage, outcome.stage)
-    trial = Trial("passed", stage, outcome.seconds, signal=outcome.signal, log=own)
+    trial = Trial("passed", stage, outcome.seconds, signal=outcome.signal, log=output)
     if outcome.status == "ok":
         return trial
     what = "the conversion to FP16" if stage == "convert" else what
     ending, findings = classify(replace(outcome, stage=stage), what)
-    reached = outcome.detail if stage == "parse" else ""
+    node = outcome.detail if stage == "parse" else ""
     if ending == "refusal":
-        marks = [
-            (item.where if stage == "parse" and "node" in item.where else "")
-            + fingerprint(item.evidence or item.message, names)
-            for item in findings
-        ]
+        marks = []
+        for finding in findings:
+            location = finding.where if stage == "parse" and "node" in finding.where else ""
+            marks.append(location + fingerprint(finding.evidence or finding.message, names))
         return replace(trial, ending="refusal", findings=tuple(findings), marks=tuple(marks))
-    library = backtrace.culprit(frames)
-    python_stack = python_stack.partition("\n")[2].strip() if ending == "hang" else python_stack
-    told = [line for line in own.splitlines() if not line.startswith(("[TRT] [V]", "[TRT] [I]")) and "CUDA" not in line]
-    evidence = "\n".join([*told[-4:], *([f"in {library}"] if library else [])]).strip()
-    causes = [item for item in logs.diagnose(own) if item.code in ("out-of-memory", "illegal-memory-access")]
+    library = backtrace.faulting_library(frames)
+    if ending == "hang":  # its first line reports the SIGABRT that was sent to get the stack
+        python_stack = python_stack.partition("\n")[2].strip()
+    messages = [line for line in output.splitlines() if not line.startswith(_ROUTINE_LINES) and "CUDA" not in line]
+    evidence = "\n".join([*messages[-4:], f"in {library}" if library else ""]).strip()
+    causes = [item for item in logs.diagnose(output) if item.code in ("out-of-memory", "illegal-memory-access")]
     return replace(
         trial,
         ending=ending,
-        findings=(replace(findings[0], where=reached, evidence=evidence), *causes),
-        marks=(reached,),
+        findings=(replace(findings[0], where=node, evidence=evidence), *causes),
+        marks=(node,),
         python_stack=python_stack,
         native_stack=tuple(map(str, frames)),
         library=library,
@@ -115,7 +116,7 @@ def of_outcome(outcome: Outcome, what: str, names: Collection[str]) -> Trial:
 
 
 def classify(outcome: Outcome, what: str) -> tuple[Ending, list[Finding]]:
-    """How a trial that did not pass ended. One with no known cause gets its advice later, when more is known."""
+    """The ending and findings of a failed trial. If the cause is unknown, the advice is filled in after reduction."""
     findings = outcome.diagnose(what)
     ending = "refusal" if outcome.status in ("failed", "exited") else _ENDINGS[findings[0].code]
     if ending == "crash" or (findings[0].code, outcome.stage) == ("build-failed", "build"):

@@ -1,1 +1,1 @@
-"""Keeping the caller safe: native code runs in child processes, and files are written whole or not at all."""
+"""Process isolation: native code runs in child processes, so a crash or hang cannot take the caller down."""

@@ -1,4 +1,4 @@
-"""Where in native code a process died: from the C library's own backtrace, from gdb, or from the kernel's log."""
+"""Native stack traces of a crashed process: from glibc's backtrace, from gdb, or from the kernel log."""
 
 from __future__ import annotations
 
@@ -15,77 +15,78 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-FAULTS = ("SIGSEGV", "SIGFPE", "SIGABRT", "SIGBUS", "SIGILL")
+FAULT_SIGNALS = ("SIGSEGV", "SIGFPE", "SIGABRT", "SIGBUS", "SIGILL")
 
 _HEADING = "Native stack (most recent call first):"
-_DEPTH = 56
+_MAX_DEPTH = 56
 _STACK_BYTES = 1 << 18
 _FATAL = re.compile(r"^Fatal Python error: (Segmentation|Floating|Aborted|Bus error|Illegal)", re.MULTILINE)
-_SIGNALS = dict(zip(("Segmentation", "Floating", "Aborted", "Bus error", "Illegal"), FAULTS, strict=True))
+_SIGNALS = dict(zip(("Segmentation", "Floating", "Aborted", "Bus error", "Illegal"), FAULT_SIGNALS, strict=True))
 _LIBC_FRAME = re.compile(r"^(.+)\(([^()]*)\) ?\[0x[0-9a-f]+\]\s*$", re.MULTILINE)
 _GDB_FRAME = re.compile(r"^#\d+ +(?:0x([0-9a-f]+) in )?(.*?)(?: from (.+?))?\s*$", re.MULTILINE)
 _GDB_MAPPING = re.compile(r"^ *0x([0-9a-f]+) +0x([0-9a-f]+) +0x\w+ +0x\w+ +(?:[-rwxps]{4} +)?(/.*?)\s*$", re.MULTILINE)
 _SYSTEM = re.compile(r"libc[.-]|libpthread|linux-vdso")
-# These report or pass on the faults of others.
-_BYSTANDERS = re.compile(r"(libc|libpthread|libstdc\+\+|libgcc_s|libm|ld)[.-]|linux-vdso")
+# These appear in a stack because they report or propagate another library's fault.
+_RUNTIME_LIBRARIES = re.compile(r"(libc|libpthread|libstdc\+\+|libgcc_s|libm|ld)[.-]|linux-vdso")
 
-_handlers: list[Any] = []  # C keeps only a pointer to each
+_keep_alive: list[Any] = []  # C keeps only a pointer to each
 
 
 @dataclass(frozen=True)
-class Frame:
+class StackFrame:
     library: str
-    place: str
+    location: str
 
     def __str__(self) -> str:
-        return f"{self.library} {self.place}".strip()
+        return f"{self.library} {self.location}".strip()
 
 
 def trace_crashes() -> None:
     """In a child process: print the native stack after Python's when it crashes. Needs glibc, but no debugger."""
     if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "backtrace"):
         return
-    addresses, heading = (ctypes.c_void_p * _DEPTH)(), f"\n{_HEADING}\n".encode()
-    write, collect, show, install, repeat = (
-        getattr(libc, name) for name in ("write", "backtrace", "backtrace_symbols_fd", "signal", "raise")
-    )
-    collect(addresses, 1)  # the first call loads a library, which a signal handler must not do
+    addresses, heading = (ctypes.c_void_p * _MAX_DEPTH)(), f"\n{_HEADING}\n".encode()
+    # A signal handler must not look up symbols or load libraries, as the first call of `backtrace` does.
+    write, collect, show = libc.write, libc.backtrace, libc.backtrace_symbols_fd
+    install, repeat = libc.signal, libc["raise"]
+    collect(addresses, 1)
 
     def report(number: int) -> None:
         install(number, None)
         write(2, heading, ctypes.c_size_t(len(heading)))
-        show(addresses, collect(addresses, _DEPTH), 2)
+        show(addresses, collect(addresses, _MAX_DEPTH), 2)
         repeat(number)
 
-    _handlers.append(ctypes.CFUNCTYPE(None, ctypes.c_int)(report))
+    _keep_alive.append(ctypes.CFUNCTYPE(None, ctypes.c_int)(report))
     faulthandler.disable()
-    for name in FAULTS:
-        install(int(signal.Signals[name]), _handlers[-1])
-    faulthandler.enable()  # it hands each signal on to the handler that it found
+    for name in FAULT_SIGNALS:
+        install(int(signal.Signals[name]), _keep_alive[-1])
+    faulthandler.enable()  # it chains to the handlers installed above
     _enlarge_signal_stack(libc)
 
 
 def _enlarge_signal_stack(libc: ctypes.CDLL) -> None:
-    """faulthandler's is too small to run Python on."""
+    """faulthandler's alternate signal stack is too small to run Python on."""
 
     class Stack(ctypes.Structure):
         _fields_ = (("start", ctypes.c_void_p), ("flags", ctypes.c_int), ("size", ctypes.c_size_t))
 
-    _handlers.append(memory := ctypes.create_string_buffer(_STACK_BYTES))
+    memory = ctypes.create_string_buffer(_STACK_BYTES)
+    _keep_alive.append(memory)
     libc.sigaltstack(ctypes.byref(Stack(ctypes.addressof(memory), 0, _STACK_BYTES)), None)
 
 
 def fatal_signal(log: str) -> int:
-    """The first fault that Python reported in a log, or 0."""
+    """The number of the first fatal signal that faulthandler reported in a log, or 0."""
     match = _FATAL.search(log)
     return int(getattr(signal, _SIGNALS[match[1]], 0)) if match else 0
 
 
-def split(log: str) -> tuple[str, str, list[Frame]]:
-    """A crashed child's log as its own output, the Python stack and the native stack."""
+def split(log: str) -> tuple[str, str, list[StackFrame]]:
+    """Split a crashed child's log into its own output, the Python stack and the native stack."""
     rest, _, stack = log.partition(_HEADING)
     own, *python = re.split(r"(?=Fatal Python error|Windows fatal exception)", rest, maxsplit=1)
-    frames = [Frame(PurePosixPath(path).name, place) for path, place in _LIBC_FRAME.findall(stack)]
+    frames = [StackFrame(PurePosixPath(path).name, location) for path, location in _LIBC_FRAME.findall(stack)]
     # The handler's own frames end at the C library's return from a signal, which shows once for each delivery.
     handled = next((frame for frame in frames if _SYSTEM.match(frame.library)), None)
     start = max((index + 1 for index, frame in enumerate(frames) if frame == handled), default=len(frames))
@@ -93,24 +94,26 @@ def split(log: str) -> tuple[str, str, list[Frame]]:
     return own, text, frames[start:]
 
 
-def from_gdb(text: str) -> list[Frame]:
+def from_gdb(text: str) -> list[StackFrame]:
     """The frames in the output of `backtrace` and `info proc mappings`."""
     spans = [(int(start, 16), int(end, 16), path) for start, end, path in _GDB_MAPPING.findall(text)]
     frames = []
-    for address, place, named in _GDB_FRAME.findall(text):
+    for address, location, named in _GDB_FRAME.findall(text):
         path = named or next((path for start, end, path in spans if address and start <= int(address, 16) < end), "")
-        frames.append(Frame(PurePosixPath(path).name, "" if place.startswith("??") else place.replace(" (...)", "")))
+        frames.append(
+            StackFrame(PurePosixPath(path).name, "" if location.startswith("??") else location.replace(" (...)", ""))
+        )
     return frames
 
 
-def culprit(frames: Sequence[Frame]) -> str:
+def faulting_library(frames: Sequence[StackFrame]) -> str:
     """The innermost library that is not the C or C++ runtime."""
     named = [frame.library for frame in frames if frame.library]
-    return next((name for name in named if not _BYSTANDERS.match(name)), named[0] if named else "")
+    return next((name for name in named if not _RUNTIME_LIBRARIES.match(name)), named[0] if named else "")
 
 
 def kernel_log() -> list[str]:
-    """Empty where it may not be read, as in most containers."""
+    """The lines of `dmesg`. Empty without permission to read it, as in most containers."""
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         if program := shutil.which("dmesg"):
             done = subprocess.run([program], capture_output=True, timeout=5, check=False, stdin=subprocess.DEVNULL)
@@ -119,20 +122,20 @@ def kernel_log() -> list[str]:
 
 
 def from_kernel(lines: Sequence[str], pid: int) -> tuple[str, str]:
-    """The kernel's last line on the death of this process, and the library that it names."""
+    """The last kernel log line about this process's crash, and the library that it names."""
     about = re.compile(rf"\[{pid}\]:? (segfault|trap|general protection)|Killed process {pid}\b")
     line = next((line.strip() for line in reversed(lines) if about.search(line)), "")
     match = re.search(r" in ([^\[]+)\[", line)
     return line, match[1] if match else ""
 
 
-def memory_kills() -> int:
-    """How many processes the out-of-memory killer has ended: in this control group if that is told, else anywhere."""
-    places = [Path("/sys/fs/cgroup/memory/memory.oom_control"), Path("/proc/vmstat")]
+def oom_kill_count() -> int:
+    """How many processes the OOM killer has killed: in this cgroup if that is reported, else system-wide."""
+    paths = [Path("/sys/fs/cgroup/memory/memory.oom_control"), Path("/proc/vmstat")]
     with contextlib.suppress(OSError):
         if group := re.search(r"^0::/(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE):
-            places.insert(0, Path("/sys/fs/cgroup", group[1], "memory.events"))
-    for path in places:
+            paths.insert(0, Path("/sys/fs/cgroup", group[1], "memory.events"))
+    for path in paths:
         with contextlib.suppress(OSError):
             if match := re.search(r"^oom_kill (\d+)$", path.read_text(), re.MULTILINE):
                 return int(match[1])

@@ -1,4 +1,4 @@
-"""The script a child process starts with. It finds trtkit beside itself, so the interpreter need not have it."""
+"""The entry script of a child process. It loads trtkit by path, so the interpreter need not have it installed."""
 
 import importlib.util
 import json
@@ -13,7 +13,7 @@ def main() -> None:
     here = Path(__file__).resolve().parent
     folder = Path(sys.argv[1])
     request = json.loads((folder / "request.json").read_text(encoding="utf-8"))
-    # Only trtkit is lent to another interpreter: the folder around it may hold packages built for a different one.
+    # Another interpreter gets only trtkit itself: its parent folder may contain packages built for a different one.
     sys.path[:] = request["path"] or [entry for entry in sys.path if Path(entry).resolve() != here]
     spec = importlib.util.spec_from_file_location("trtkit", here.parent / "__init__.py")
     assert spec and spec.loader
@@ -25,7 +25,7 @@ def main() -> None:
     serve(request, folder / "events.jsonl")
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(0)  # the answer is out, and native destructors can still crash or hang
+    os._exit(0)  # the result has been sent, and native destructors can still crash or hang
 
 
 if __name__ == "__main__":

@@ -32,15 +32,15 @@ def call(
 
 
 def call_with(run: Callable[[str, dict[str, Any]], Outcome], function: Callable[[], Any], folder: Path) -> Outcome:
-    """Pickle `function` into `folder`, and have `run` call it as a job. The outcome's value is what it returned."""
+    """Pickle `function` into `folder`, and call it as a job through `run`. The outcome's value is its result."""
     path = folder / "call"
     try:
         path.write_bytes(pickle.dumps(function))
     except Exception as problem:  # protobuf cannot serialise 2 GB, and what it raises depends on its version
         return Outcome("failed", exception=str(problem))
-    outcome = run(f"{__name__}:answer", {"path": path})
+    outcome = run(f"{__name__}:run_pickled", {"path": path})
     return replace(outcome, value=pickle.loads(path.read_bytes())) if outcome.status == "ok" else outcome
 
 
-def answer(path: str) -> None:
+def run_pickled(path: str) -> None:
     Path(path).write_bytes(pickle.dumps(pickle.loads(Path(path).read_bytes())()))

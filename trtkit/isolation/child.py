@@ -1,4 +1,4 @@
-"""A child process, and the one loop that waits for it: for a single job, a worker, or somebody else's program."""
+"""A child process, and the loop that waits for it: used for single jobs, workers and external programs."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from trtkit.isolation import backtrace, job
 from trtkit.isolation.outcome import COMMAND, Outcome, Status
 from trtkit.isolation.progress import Callback, Progress
 
-_LOG_LIMIT = 1 << 20
-_LINE_LIMIT = 400
+_MAX_LOG_BYTES = 1 << 20
+_MAX_LINE_BYTES = 400
 _POLL_SECONDS = 0.005
-_DYING_SECONDS = 5.0
+_CRASH_REPORT_SECONDS = 5.0
 _STACK_SECONDS = 0.3
 _STARTING_SECONDS = 120.0  # imports print nothing, however short a silence the caller allows
 _STARTING_STAGES = ("start", "import", "setup")
-_FROM_A_SHELL = (*backtrace.FAULTS, "SIGKILL")
+_SHELL_SIGNALS = (*backtrace.FAULT_SIGNALS, "SIGKILL")
 
 
-class Child:
+class Child(contextlib.AbstractContextManager["Child"]):
     """A process in a session of its own. Its output goes to `log` in `folder`, and a job's events to `events.jsonl`.
 
     An `external` program writes no events, so only its exit status says how it ended.
@@ -57,7 +57,7 @@ class Child:
                 stderr=subprocess.STDOUT,
                 env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
                 start_new_session=True,
-                preexec_fn=job.confinement() if external else None,
+                preexec_fn=job.child_setup() if external else None,
             )
 
     def wait(
@@ -74,15 +74,17 @@ class Child:
         """
         self._state = {"stage": COMMAND if self._external else "start", "detail": "", "fraction": None}
         state = self._state
-        started, kills = time.monotonic(), backtrace.memory_kills()
-        ending = self._poll(math.inf if timeout is None else timeout, silence, progress or _ignore, interval)
+        started, oom_kills = time.monotonic(), backtrace.oom_kill_count()
+        ending = self._poll(
+            math.inf if timeout is None else timeout, silence, progress or (lambda step: None), interval
+        )
         fatal = self._fatal_signal()
         if ending == "hang" and not fatal and not self._external:
             self._dump_stacks()
         if "returncode" not in state:  # a worker that reported one is alive, and waits for its next job
             self.stop()
             state["returncode"] = self.process.returncode
-        returncode = self._unwrapped(state["returncode"])
+        returncode = self._unwrap_shell_status(state["returncode"])
         status = self._status(returncode, timed_out=ending != "end" and not fatal)
         log, self._log_offset = self._tail(self._log_offset), self.log.stat().st_size
         return Outcome(
@@ -96,7 +98,7 @@ class Child:
             log=log,
             seconds=time.monotonic() - started,
             silence=silence if ending == "hang" else 0,
-            out_of_memory=status == "crashed" and backtrace.memory_kills() > kills,
+            out_of_memory=status == "crashed" and backtrace.oom_kill_count() > oom_kills,
         )
 
     def _poll(self, timeout: float, silence: float, progress: Callback, interval: float) -> str:
@@ -109,14 +111,15 @@ class Child:
             if ended or "returncode" in state:
                 return "end"
             if now - last_report >= interval:
-                last_report, detail = now, self._last_line() if self._external else state["detail"]
+                last_report = now
+                detail = self._last_line() if self._external else state["detail"]
                 progress(Progress(state["stage"], detail, state["fraction"], now - started))
             if (sizes := (self._events_offset, self.log.stat().st_size)) != written:
                 written, last_output = sizes, now
             quiet = now - last_output
-            if quiet > _DYING_SECONDS and checked != written:
+            if quiet > _CRASH_REPORT_SECONDS and checked != written:
                 checked = written
-                if self._fatal_signal():  # a crash can leave a lock held that its own report then waits for
+                if self._fatal_signal():  # a crash handler can deadlock on a lock that the crashed code held
                     return "end"
             if now - started > timeout:
                 return "timeout"
@@ -125,7 +128,7 @@ class Child:
             time.sleep(_POLL_SECONDS)
 
     def stop(self) -> None:
-        """End the process and its descendants."""
+        """Kill the process and its descendants."""
         process = self.process
         if self._stopped:
             return
@@ -147,9 +150,6 @@ class Child:
         if process.stdin:
             with contextlib.suppress(OSError):
                 process.stdin.close()
-
-    def __enter__(self) -> Child:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
@@ -178,31 +178,28 @@ class Child:
             return "crashed"
         return "ok" if self._external and returncode == 0 else "exited"
 
-    def _unwrapped(self, returncode: int) -> int:
-        """A shell, or `docker run`, passes on its child's death by a signal as 128 plus that signal."""
+    def _unwrap_shell_status(self, returncode: int) -> int:
+        """A shell, or `docker run`, exits with 128 plus the number of the signal that killed its child."""
         if not self._external or sys.platform == "win32":
             return returncode
-        return 128 - returncode if returncode - 128 in (getattr(signal, name) for name in _FROM_A_SHELL) else returncode
+        number = returncode - 128
+        return -number if number in (getattr(signal, name) for name in _SHELL_SIGNALS) else returncode
 
     def _fatal_signal(self) -> int:
-        """The first fault that a job reported. An external program's log may hold those of its own children."""
+        """The first fatal signal that a job logged. In an external program's log, it may be a subprocess's."""
         return 0 if self._external else backtrace.fatal_signal(self._tail(self._log_offset))
 
     def _dump_stacks(self) -> None:
-        """Make a hung job print where it is."""
+        """Make a hung job print its stack traces."""
         if sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGABRT)
                 time.sleep(_STACK_SECONDS)
 
     def _last_line(self) -> str:
-        return self._tail(self.log.stat().st_size - _LINE_LIMIT).strip().rpartition("\n")[2]
+        return self._tail(self.log.stat().st_size - _MAX_LINE_BYTES).strip().rpartition("\n")[2]
 
     def _tail(self, offset: int) -> str:
         with self.log.open("rb") as file:
-            file.seek(max(offset, self.log.stat().st_size - _LOG_LIMIT, 0))
+            file.seek(max(offset, self.log.stat().st_size - _MAX_LOG_BYTES, 0))
             return file.read().decode(errors="replace")
-
-
-def _ignore(step: Progress) -> None:
-    pass

@@ -1,4 +1,4 @@
-"""The child's side of `process.run`: run the job and tell the parent how it is going."""
+"""The child's side of `process.run`: run the job, and send progress and the result to the parent."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _lock = threading.Lock()
 
 
 def stage(name: str, detail: str = "", fraction: float | None = None) -> None:
-    """Say what the job is about to do; a crash is blamed on the last stage announced. Outside a child, a no-op."""
+    """Announce the job's next stage. A crash is attributed to the last one announced. A no-op outside a child."""
     _send({"stage": name, "detail": detail, "fraction": fraction})
 
 
@@ -51,29 +51,29 @@ def _send(event: dict[str, Any]) -> None:
             _events.write(json.dumps(event).encode() + b"\n")
 
 
-def confinement() -> Callable[[], None] | None:
-    """A function for a child to call, so that it leaves no core file and dies with its parent. None on Windows."""
+def child_setup() -> Callable[[], None] | None:
+    """A function for a child to call, so that it writes no core dump and dies with its parent. None on Windows."""
     if sys.platform == "win32":
         return None
     import resource
 
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None  # a fork must not load libraries
 
-    def confine() -> None:
+    def setup() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if prctl:
             prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
-    return confine
+    return setup
 
 
 def _prepare_for_crashes(parent: int) -> None:
     faulthandler.enable()
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog boxes for crashes or missing DLLs
-    elif confine := confinement():
-        confine()
+    elif setup := child_setup():
+        setup()
         try:
             os.kill(parent, 0)
-        except ProcessLookupError:  # it died before the request above took effect
+        except ProcessLookupError:  # the parent died before PR_SET_PDEATHSIG took effect
             os._exit(1)

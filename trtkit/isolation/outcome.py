@@ -1,4 +1,4 @@
-"""What became of a child process, and what that means."""
+"""How a child process ended, and the finding that explains it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from trtkit.isolation import backtrace
 
 Status = Literal["ok", "failed", "crashed", "exited", "timeout"]
 
-COMMAND = "command"  # the stage of a program that is not a job of trtkit's, and so announces none
+COMMAND = "command"  # the stage of an external program, which announces none
 _WINDOWS_STATUSES = {
     0xC0000005: "access violation",
     0xC000001D: "illegal instruction",
@@ -21,14 +21,14 @@ _WINDOWS_STATUSES = {
     0xC0000374: "heap corruption",
     0xC0000409: "fast fail",
 }
-_KILLS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGXCPU")
+_KILL_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGXCPU")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`ok`: the job returned `value`. `failed`: it raised. `crashed`: a signal. `exited`: it ended with no answer.
+    """`ok`: the job returned `value`. `failed`: it raised. `crashed`: a signal. `exited`: it exited with no result.
 
-    `silence` is set if the timeout was for lack of output, and `out_of_memory` if the kernel's OOM killer struck.
+    `silence` is set if the timeout was for lack of output, and `out_of_memory` if the OOM killer killed it.
     """
 
     status: Status
@@ -67,7 +67,8 @@ class Outcome:
             return list(self.findings)
         code, ending, advice = self._classify()
         during = "" if self.stage == COMMAND else f" during the {self.stage} stage"
-        message = f"{what} {ending}{during}" + (f": {self.exception}" if self.exception else "")
+        exception = f": {self.exception}" if self.exception else ""
+        message = f"{what} {ending}{during}{exception}"
         evidence = "\n".join(backtrace.split(self.log)[0].strip().splitlines()[-6:])
         return [error(code, message, where=self.detail, evidence=evidence, help=advice)]
 
@@ -81,11 +82,11 @@ class Outcome:
         if self.signal == "SIGKILL" and self.out_of_memory:
             advice = "add memory or swap, raise the container's limit, or lower the largest shapes"
             return "out-of-memory", "was killed because the system ran out of memory", advice
-        if self.signal in _KILLS:
+        if self.signal in _KILL_SIGNALS:
             advice = "look at job limits and watchdogs, and at `dmesg` on the host for an out-of-memory kill"
             return "process-killed", f"was killed by {self.signal}", advice
         if self.status == "crashed":
-            advice = "check the place named above for impossible attributes or inputs, or try another version"
+            advice = "check the location above for invalid attributes or inputs, or try another version"
             return "native-crash", f"crashed with {self.signal}", advice
         if self.status == "exited" and self.stage == COMMAND:
             return "command-failed", f"ended with status {self.returncode}", ""

@@ -29,7 +29,7 @@ def run(
 ) -> Outcome:
     """Call `job`, written "module:function", with keyword `arguments` in a child process.
 
-    Arguments and result travel as JSON; pass anything large as a file. The job announces its stages with
+    Arguments and result are sent as JSON; pass anything large as a file. The job announces its stages with
     `trtkit.isolation.job.stage`. `python` names another interpreter, which need not have trtkit installed.
     The child and its descendants are gone when this returns or raises, Ctrl-C included.
     """
@@ -57,7 +57,7 @@ def start(
     }
     (folder / "request.json").write_text(json.dumps(request, default=os.fspath), encoding="utf-8")
     python = python or sys.executable
-    scratch = folder / "tmp"  # the child's temporary files go here, so that they vanish even if it is killed
+    scratch = folder / "tmp"  # the child's temporary files go here, so that they are removed even if it is killed
     scratch.mkdir()
     command = [os.fspath(python), str(Path(__file__).with_name("bootstrap.py")), str(folder)]
     try:

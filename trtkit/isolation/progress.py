@@ -1,4 +1,4 @@
-"""Progress of long work: the record that callbacks get, and its display with tqdm."""
+"""Progress reporting: the record that callbacks receive, and a tqdm progress bar."""
 
 from __future__ import annotations
 

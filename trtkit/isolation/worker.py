@@ -1,4 +1,4 @@
-"""A child process that stays alive between jobs, so that imports and TensorRT's start are paid for once."""
+"""A child process that is reused between jobs, so that imports and TensorRT's startup happen only once."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from trtkit.isolation.progress import Callback
 
 CAN_FORK = hasattr(os, "fork") and os.uname().sysname == "Linux"
 
-_MOST_PROCESSES = 4
+_MAX_PROCESSES = 4
 _LOOP = "trtkit.isolation.worker_loop:serve"
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1"}  # a process that forks should have no threads
 
@@ -28,7 +28,7 @@ class Worker:
     """With `fork`, each job runs in a fresh copy of a process that has only imported, so a crash costs nothing.
 
     Without it, as CUDA demands, jobs share one process, which is replaced when it dies. Its `warm_up` job runs first,
-    and the more processes have been lost, the more are kept warming up beside the one in use.
+    and the more restarts there have been, the more spares are kept warming up beside the one in use.
     """
 
     def __init__(
@@ -44,13 +44,13 @@ class Worker:
         self._children: list[Child] = []
         self._warming: set[Child] = set()
         self._queued: tuple[str, Mapping[str, Any], bool] = ("", {}, False)
-        self._lost = 0
+        self._restarts = 0
         self.forks = fork
-        self._fill(1)
+        self._spawn_up_to(1)
 
     def send(self, job: str, arguments: Mapping[str, Any], *, fork: bool = False) -> None:
         """Start a job, written "module:function", whose outcome `receive` then gives. `fork` is for this job alone."""
-        self._fill(len(self._children) or 1)
+        self._spawn_up_to(len(self._children) or 1)
         if self._children[0] in self._warming:
             self._queued = (job, arguments, fork)  # the events of two jobs could not be told apart
         else:
@@ -69,23 +69,23 @@ class Worker:
             self.close()
             raise
         if child.process.returncode is not None:
-            self.retire()
+            self.restart()
         return outcome
 
-    def retire(self) -> None:
-        """Give up the process in use: it is dead, or its CUDA context may be corrupt."""
+    def restart(self) -> None:
+        """Replace the process in use: it is dead, or its CUDA context may be corrupt."""
         if self._children:
             self._children.pop(0).stop()
-        self._lost += 1
+        self._restarts += 1
         if self._warm_up:
-            self._fill(min(max((os.cpu_count() or 1) // 2, 1), self._lost**2, _MOST_PROCESSES))
+            self._spawn_up_to(min(max((os.cpu_count() or 1) // 2, 1), self._restarts**2, _MAX_PROCESSES))
 
     def close(self) -> None:
         while self._children:
             self._children[-1].stop()
             self._children.pop()
 
-    def _fill(self, count: int) -> None:
+    def _spawn_up_to(self, count: int) -> None:
         while len(self._children) < count:
             folder = Path(tempfile.mkdtemp(dir=self._root))
             arguments = {"folder": folder, "fork": self.forks, "preload": self._preload}
@@ -99,6 +99,6 @@ class Worker:
 def _send(child: Child, job: str, arguments: Mapping[str, Any], fork: bool = False) -> None:
     request = {"job": job, "arguments": dict(arguments), "parent": os.getpid(), "fork": fork}
     assert child.process.stdin
-    with contextlib.suppress(OSError):  # it has died already, which `receive` finds out
+    with contextlib.suppress(OSError):  # it has died already, which `receive` reports
         child.process.stdin.write(json.dumps(request, default=os.fspath).encode() + b"\n")
         child.process.stdin.flush()

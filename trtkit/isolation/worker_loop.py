@@ -17,7 +17,7 @@ from trtkit.isolation import backtrace, job
 def serve(folder: str, fork: bool, preload: list[str]) -> None:
     """`preload` names modules that the forks would otherwise each import. None of them may start CUDA."""
     events = Path(folder) / "events.jsonl"
-    with contextlib.suppress(OSError):  # if memory runs out, the system is to kill this process and not the caller
+    with contextlib.suppress(OSError):  # if memory runs out, the OOM killer should pick this process, not the caller
         Path("/proc/self/oom_score_adj").write_text("1000")
     backtrace.trace_crashes()
     job.stage("import")

@@ -22,7 +22,9 @@ def build(trt: Any, logger: Any) -> Any:
     parser = trt.OnnxParser(network, logger)
     print("parsing", flush=True)
     if not parser.parse_from_file(str(HERE / SETTINGS["model"])):
-        sys.exit("\n".join(["the parser refused it", *(str(parser.get_error(n)) for n in range(parser.num_errors))]))
+        sys.exit(
+            "\n".join(["the parser rejected the model", *(str(parser.get_error(n)) for n in range(parser.num_errors))])
+        )
 
     config = builder.create_builder_config()
     if SETTINGS["precision"] != "fp32" and hasattr(trt.BuilderFlag, "FP16"):
@@ -46,7 +48,7 @@ def build(trt: Any, logger: Any) -> Any:
         config.add_optimization_profile(profile)
     print("building", flush=True)
     if (plan := builder.build_serialized_network(network, config)) is None:
-        sys.exit("the builder refused it")
+        sys.exit("the build failed")
     return plan
 
 
@@ -100,7 +102,7 @@ def run_on_gpu(trt: Any, logger: Any, plan: Any, feeds: dict[str, Any]) -> dict[
 
 
 def run_on_cpu(feeds: dict[str, Any]) -> dict[str, Any]:
-    """For a failure that was seen without a GPU, and lies in the graph's own arithmetic."""
+    """For a failure that was seen without a GPU, and is caused by the graph's own arithmetic."""
     from onnx.reference import ReferenceEvaluator
 
     print("running in ONNX's reference evaluator", flush=True)
@@ -112,22 +114,22 @@ def run(trt: Any, logger: Any, plan: Any) -> None:
     import numpy as np
 
     feeds = dict(np.load(HERE / "inputs.npz")) if (HERE / "inputs.npz").exists() else {}
-    expected = dict(np.load(HERE / "expected.npz")) if (HERE / "expected.npz").exists() else {}
+    references = dict(np.load(HERE / "expected.npz")) if (HERE / "expected.npz").exists() else {}
     outputs = run_on_gpu(trt, logger, plan, feeds) if SETTINGS["run"] == "gpu" else run_on_cpu(feeds)
     for name, array in outputs.items():
-        got = array.astype(np.float64)
-        wanted = expected.get(name, got).astype(np.float64)
-        if got.shape != wanted.shape:
-            sys.exit(f"{name} has shape {got.shape}, not {wanted.shape}")
-        if count := np.count_nonzero(~(np.isfinite(got) & np.isfinite(wanted)) & (got != wanted)):
+        actual = array.astype(np.float64)
+        expected = references.get(name, actual).astype(np.float64)
+        if actual.shape != expected.shape:
+            sys.exit(f"{name} has shape {actual.shape}, not {expected.shape}")
+        if count := np.count_nonzero(~(np.isfinite(actual) & np.isfinite(expected)) & (actual != expected)):
             sys.exit(f"{count} values of {name} are NaN or wrongly infinite")
-        errors, sizes = np.abs(got - wanted)[np.isfinite(got)], np.abs(wanted[np.isfinite(got)])
+        errors, sizes = np.abs(actual - expected)[np.isfinite(actual)], np.abs(expected[np.isfinite(actual)])
         for what, measure in (("largest", np.max), ("RMS", lambda values: np.sqrt(np.mean(values**2)))):
             if errors.size and measure(errors) > SETTINGS["tolerance"] * measure(sizes) + 1e-6:
                 sys.exit(f"the {what} error of {name} is {measure(errors):.3g}, against values of {measure(sizes):.3g}")
-        for axis in (1, 2) if got.ndim == 3 else ():  # a detector's scores, which its boxes would hide
-            scores = ((wanted >= 0) & (wanted <= 1)).all(axis=axis, keepdims=True)
-            if (largest := np.abs(got - wanted).max(initial=0, where=scores)) > SETTINGS["score_tolerance"]:
+        for axis in (1, 2) if actual.ndim == 3 else ():  # a detector's scores, which its boxes would hide
+            scores = ((expected >= 0) & (expected <= 1)).all(axis=axis, keepdims=True)
+            if (largest := np.abs(actual - expected).max(initial=0, where=scores)) > SETTINGS["score_tolerance"]:
                 sys.exit(f"the largest error in the scores of {name} is {largest:.3g}")
 
 
