@@ -1,3 +1,4 @@
+import inspect
 import signal
 import subprocess
 import sys
@@ -10,11 +11,12 @@ import psutil
 import pytest
 from PIL import Image
 
+import trtkit
 from tests.support import models
 from tests.support.helpers import command, command_json
 from tests.support.images import picture
 from trtkit.cli import options
-from trtkit.cli.entry import COMMANDS, main
+from trtkit.cli.entry import COMMANDS, main, parser
 
 
 @pytest.fixture
@@ -109,3 +111,29 @@ def test_compare_and_benchmark_read_input_files(folder):
     assert (status, data["passed"], data["findings"]) == (0, True, [])
     status, data = command_json("benchmark", "a.onnx", "--input", "x.npz", "--runs", "7", cwd=folder)
     assert (status, data["runs"]) == (0, 7)
+
+
+@pytest.mark.parametrize(
+    ("words", "function", "consumed"),
+    [
+        ("benchmark m", trtkit.benchmark, "input image plugins"),
+        ("build m -o e", trtkit.build, ""),
+        ("check boxes i b", trtkit.check_boxes, "part image made output"),
+        ("check input i t", trtkit.check_preprocessing, "part image made output"),
+        ("classify m i", trtkit.Classifier, "images plugins"),
+        ("compare a b", trtkit.compare, "plugins"),
+        ("deploy", trtkit.deploy, ""),
+        ("detect m i", trtkit.Detector, "images plugins output"),
+        ("doctor", trtkit.doctor, ""),
+        ("export w -o m", trtkit.export, "weights"),
+        ("fix m -o n", trtkit.fix, ""),
+        ("inspect f", trtkit.inspect, "file"),
+        ("lint m", trtkit.lint, ""),
+        ("segment m i", trtkit.Segmenter, "images plugins output"),
+        ("ship triton e -o d", trtkit.shipping.triton, "target"),
+        ("triage", trtkit.triage, ""),
+    ],
+)
+def test_each_option_is_named_after_the_parameter_that_it_sets(words, function, consumed):
+    destinations = vars(parser().parse_args(words.split())).keys() - {"run", "json", *consumed.split()}
+    assert destinations <= inspect.signature(function).parameters.keys()

@@ -35,7 +35,14 @@ def add_shape_values(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shape-values", action="append", default=[], metavar="NAME:MIN[,OPT,MAX]", help=text)
 
 
+def add_target(parser: argparse.ArgumentParser, purpose: str) -> None:
+    text = f"the TensorRT {purpose}, such as 8.5, 10, 10.3 or rtx; default: the installed one"
+    parser.add_argument("--target", metavar="VERSION", help=text)
+
+
 def add_builder_settings(parser: argparse.ArgumentParser) -> None:
+    add_shape_values(parser)
+    parser.add_argument("--python", metavar="PATH", help="another interpreter to build in")
     parser.add_argument("--workspace", metavar="SIZE", help="the workspace memory limit, such as 2GiB")
     parser.add_argument("--optimization-level", type=int, metavar="0-5", help="0 builds fastest")
     parser.add_argument("--library-tactics", action="store_true", help="let TensorRT use cuBLAS and cuDNN")
@@ -76,10 +83,15 @@ def add_segmentation(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--overlap", type=int, metavar="N", help="between tiles, in pixels; default: 128")
 
 
-def add_scaling(parser: argparse.ArgumentParser) -> None:
-    def numbers(text: str) -> list[float]:
-        return [float(part) for part in text.split(",")]
+def numbers(text: str) -> list[float]:
+    """Parse a list of numbers or fractions, such as `0.485,0.456,0.406` or `1/255`."""
+    fractions = [part.partition("/") for part in text.split(",")]
+    if any(slash and not float(denominator) for _, slash, denominator in fractions):
+        raise ValueError(text)
+    return [float(numerator) / float(denominator or 1) for numerator, _, denominator in fractions]
 
+
+def add_scaling(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mean", type=numbers, metavar="R,G,B", help="subtracted from pixels in 0..1; default: 0")
     parser.add_argument("--std", type=numbers, metavar="R,G,B", help="divides them after that; default: 1")
 

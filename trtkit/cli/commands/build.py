@@ -15,11 +15,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="ENGINE", help="the file to write")
     options.add_build(parser, "fp32")
     options.add_timeout(parser, 3600, "for the build")
-    options.add_shape_values(parser)
     options.add_builder_settings(parser)
     parser.add_argument("--timing-cache", metavar="FILE", help="speeds up later builds; created if missing")
     parser.add_argument("--no-cache", dest="cache", action="store_false", help="do not reuse a cached engine")
-    parser.add_argument("--python", metavar="PATH", help="another interpreter to build in")
 
 
 def run(arguments: argparse.Namespace) -> Result:

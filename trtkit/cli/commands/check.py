@@ -29,23 +29,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     tensor.add_argument("--channels", metavar="rgb|bgr|grey", help="default: rgb")
     tensor.add_argument("--layout", metavar="nchw|nhwc", help="default: nchw")
     tensor.add_argument("--resize", metavar="letterbox|letterbox-corner|stretch|crop", help="default: letterbox")
-    tensor.add_argument("--padding", type=numbers, help="the letterbox's pixel value; default: 114")
-    tensor.add_argument("--scale", type=numbers, help="values are (pixel * scale - mean) / std; default: 1/255")
-    tensor.add_argument("--mean", type=numbers, help="one number, or three such as 0.485,0.456,0.406; default: 0")
-    tensor.add_argument("--std", type=numbers, help="default: 1")
+    tensor.add_argument("--padding", type=options.numbers, help="the letterbox's pixel value; default: 114")
+    tensor.add_argument("--scale", type=options.numbers, help="values are (pixel * scale - mean) / std; default: 1/255")
+    tensor.add_argument(
+        "--mean", type=options.numbers, help="one number, or three such as 0.485,0.456,0.406; default: 0"
+    )
+    tensor.add_argument("--std", type=options.numbers, help="default: 1")
     tensor.add_argument("--dtype", metavar="float32|float16|float64|uint8", help="of raw bytes; recognised by default")
     boxes.add_argument("--reference", metavar="FILE", help="the model, or a .npy, .txt or .csv of the expected boxes")
 
 
 def size(text: str) -> list[int]:
     return [int(side) for side in text.lower().split("x")]
-
-
-def numbers(text: str) -> list[float]:
-    fractions = [part.partition("/") for part in text.split(",")]
-    if any(slash and not float(denominator) for _, slash, denominator in fractions):
-        raise ValueError(text)
-    return [float(numerator) / float(denominator or 1) for numerator, _, denominator in fractions]
 
 
 def run(arguments: argparse.Namespace) -> Report:

@@ -19,13 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    from trtkit import examples
-
     settings = options.keywords(arguments)
     if arguments.model is None:
-        settings["model"] = examples.mnist_model()
+        settings["model"] = trtkit.examples.mnist_model()
         if not (arguments.feeds or arguments.images or arguments.shapes):
-            digits, settings["labels"] = examples.mnist_digits()
+            digits, settings["labels"] = trtkit.examples.mnist_digits()
             settings["feeds"] = list(digits.reshape(-1, 50, *digits.shape[1:]))
     with progress_bar() as show:
         return trtkit.deploy(**settings, progress=show)

@@ -7,6 +7,7 @@ import shlex
 import sys
 
 import trtkit
+from trtkit.cli import options
 from trtkit.findings import Report, failure
 
 
@@ -17,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE|-|CODE",
         help="a log file, - for standard input, a code, or a message or trtexec command in quotes or after --",
     )
-    parser.add_argument("--target", metavar="VERSION", help="the TensorRT to rewrite for; default: the installed one")
+    options.add_target(parser, "to rewrite a command for")
 
 
 def run(arguments: argparse.Namespace) -> Report:

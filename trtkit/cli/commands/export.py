@@ -12,9 +12,7 @@ from trtkit.findings.result import Result
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("weights", help="a .pt file; loading it runs the code in it")
     parser.add_argument("-o", "--output", required=True, metavar="ONNX", help="the file to write")
-    parser.add_argument(
-        "--target", metavar="VERSION", help="the TensorRT to choose the opset for, such as 8.5, 10 or rtx"
-    )
+    options.add_target(parser, "to choose the opset for")
     parser.add_argument("--opset", type=int, help="by default one that suits the target")
     parser.add_argument(
         "--size", type=int, nargs="+", metavar="PIXELS", help="the input's side, or its height and width"

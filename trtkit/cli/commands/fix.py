@@ -22,7 +22,7 @@ def _size(text: str) -> int | tuple[int, ...] | str:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an ONNX file")
     parser.add_argument("-o", "--output", required=True, metavar="ONNX", help="the file to write")
-    parser.add_argument("--target", metavar="VERSION", help="such as 8.5, 10 or rtx; by default the installed TensorRT")
+    options.add_target(parser, "to fix the model for")
     parser.add_argument("--batch", type=_size, metavar="N|dynamic", help="a static or dynamic batch size")
     parser.add_argument("--size", type=_size, metavar="HxW|dynamic", help="a static or dynamic height and width")
     parser.add_argument(

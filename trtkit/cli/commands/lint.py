@@ -11,9 +11,7 @@ from trtkit.findings import Report
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an ONNX file")
-    parser.add_argument(
-        "--target", metavar="V", help="8.5, 8.6, 10, 11, rtx, or a release such as 10.3; default: the installed one"
-    )
+    options.add_target(parser, "to check against")
     parser.add_argument(
         "--judge",
         choices=("builder", "parser", "tables"),

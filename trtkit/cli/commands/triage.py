@@ -17,10 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", nargs="?", help="an ONNX file")
     parser.add_argument("-o", "--output", metavar="DIR", help="for the bundle; default: NAME-triage, given a model")
     options.add_build(parser, "fp32")
-    options.add_shape_values(parser)
     options.add_builder_settings(parser)
     parser.add_argument("--input", dest="feeds", nargs=1, metavar="FILE", help="a .npy or .npz of the failing input")
-    parser.add_argument("--python", metavar="PATH", help="the interpreter in which it fails")
     text = "another interpreter to compare with; may be repeated"
     parser.add_argument("--interpreter", dest="interpreters", action="append", metavar="PATH", help=text)
     parser.add_argument("--attempts", type=int, metavar="N", help="how often to try it, for an intermittent failure")
