@@ -1,1 +1,1 @@
-"""The whole flow, from a model file to a verified engine and its report."""
+"""`deploy`: from a model file to a verified engine and an HTML report."""

@@ -10,7 +10,7 @@ from trtkit.graph.source import Source
 from trtkit.repair.calibration import Calibration
 from trtkit.repair.fix import fix
 
-_RANGE_SAMPLES = 16
+_MAX_RANGE_SAMPLES = 16
 
 
 def prepare(source: Source, target: str | None, linted: Report, precision: str, samples: Samples) -> Edit | None:
@@ -23,12 +23,11 @@ def prepare(source: Source, target: str | None, linted: Report, precision: str, 
         if linted.errors or linted.warnings:
             edit = fix(source, target=target, **given)
         current = Source(edit.model) if edit else source
-        if (precision, source.precision) == ("fp16", "fp32") and (
-            feeds := Calibration(source, **given).fitted(current, _RANGE_SAMPLES)
-        ):
-            halved = to_fp16(current, feeds)
-            if "fp16-overflow" in halved.report.codes:  # otherwise the builder's own choice of precisions is faster
-                edit = edit.then(halved) if edit else halved
+        converts = precision == "fp16" and source.precision == "fp32"
+        if converts and (feeds := Calibration(source, **given).fitted(current, _MAX_RANGE_SAMPLES)):
+            in_fp16 = to_fp16(current, feeds)
+            if "fp16-overflow" in in_fp16.report.codes:  # otherwise the builder's own choice of precisions is faster
+                edit = edit.then(in_fp16) if edit else in_fp16
     except TrtkitError:
-        pass  # these edits are precautions: the build and the comparison that follow say what is really wrong
+        pass  # these edits are precautions: the build and the comparison that follow report the real problem
     return edit if edit and edit.changes else None

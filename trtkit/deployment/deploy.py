@@ -11,11 +11,10 @@ import numpy as np
 from trtkit import files
 from trtkit.deployment import jobs
 from trtkit.deployment.result import Deployment
-from trtkit.deployment.stages import Flow
+from trtkit.deployment.stages import DeployStages
 from trtkit.engine import profiles
 from trtkit.engine.options import Options
-from trtkit.files import PathLike, plugin_files
-from trtkit.findings import Report
+from trtkit.files import PathLike
 from trtkit.graph import source as sources
 from trtkit.graph.samples import on_host
 from trtkit.isolation.progress import Progress
@@ -35,61 +34,48 @@ def deploy(
     timeout: float | None = 3600,
     progress: Callable[[Progress], None] | None = None,
 ) -> Deployment:
-    """Take an ONNX model or Ultralytics weights as far towards a verified, timed engine as this machine allows.
+    """Export, check, fix, build, verify and benchmark a model, as far as this machine allows, and write an HTML report.
 
     A stage that fails is recorded in the result and in `report.html`; call `require()` on the result to raise it.
+    A stage that needs a GPU or TensorRT is skipped where there is none.
 
     Args:
+        model: an ONNX model, or the path of Ultralytics weights.
         output: the folder for the engine and the report; by default `NAME-deploy` in the working folder.
+        precision: "fp32", "fp16" or "int8". INT8 is calibrated on `feeds` or `images`.
         shapes: as for `build`. By default dynamic axes take the sizes of the samples, or a batch of one.
         feeds: real input to verify on, or a list of inputs.
-        images: files, folders or arrays to verify a detector, segmenter or classifier on.
         labels: the true class of each sample, or the true mask of each image, for accuracy or Dice in the report.
+        images: files, folders or arrays to verify a detector, segmenter or classifier on.
+        plugins: plugin libraries that the model needs.
+        flavour: "tensorrt" or "rtx", if both are installed.
         timeout: seconds for each stage.
+        progress: called at the start of each stage, and during the build.
+
+    Returns:
+        A `Deployment` with the result of each stage, and the paths of the ONNX model, the engine and the report.
+
+    Raises:
+        TrtkitError: `invalid-argument`, `file-not-found` or `output-unwritable`, or `onnx-invalid` for an empty file.
+
+    Example:
+        >>> import trtkit
+        >>> result = trtkit.deploy(trtkit.examples.mnist_model(), "out", precision="fp32")  # needs TensorRT
+        >>> result.engine.name, result.stage("build").status
+        ('mnist-fp32.engine', 'ok')
     """
     Options(precision)
     path = files.readable(model, "onnx-invalid") if isinstance(model, files.PATHS) else None
     stem = path.stem if path else "model"
     folder = Path(f"{stem}-deploy" if output is None else output).expanduser()
     files.check_output(folder / "report.html", [path] if path else [])
-    samples = jobs.Samples(
-        on_host(feeds), None if labels is None else [np.asarray(label) for label in labels], _listed(images), {}
-    )
-    flow = Flow(
-        model,
-        folder,
-        stem,
-        precision,
-        profiles.parse(shapes),
-        samples,
-        plugin_files(plugins),
-        flavour,
-        timeout,
-        progress,
-    )
-    for step in (
-        flow.environment,
-        flow.export,
-        flow.lint,
-        flow.check,
-        flow.fix,
-        flow.build,
-        flow.verify,
-        flow.benchmark,
-    ):
-        flow.run(step)
-    result = Deployment(
-        path.name if path else "a model",
-        flow.stages,
-        flow.onnx,
-        flow.engine,
-        folder / "report.html",
-        Report(flow.findings),
-    )
+    if labels is not None:
+        labels = [np.asarray(label) for label in labels]
+    if isinstance(images, Iterator):  # they are read more than once, and sent to child processes
+        images = list(images)
+    samples = jobs.Samples(on_host(feeds), labels, images, {})
+    ranges, libraries = profiles.parse(shapes), files.plugin_files(plugins)
+    stages = DeployStages(model, folder, stem, precision, ranges, samples, libraries, flavour, timeout, progress)
+    result = stages.run(path.name if path else "a model")
     files.write(result.html, result.page())
     return result
-
-
-def _listed(images: Any) -> Any:
-    """Images in a form that can be read more than once, and sent to a child process."""
-    return list(images) if isinstance(images, Iterator) else images

@@ -33,6 +33,10 @@ class Samples:
     images: Any
     shapes: dict[str, Shape]
 
+    @property
+    def is_random(self) -> bool:
+        return self.feeds is None and self.images is None
+
     def first(self, runner: Runner) -> Any:
         if self.images is not None:
             return next(image_feeds(runner, self.images))
@@ -40,19 +44,15 @@ class Samples:
 
 
 def try_model(model: Path, samples: Samples) -> tuple[str, str]:
-    """Run the ONNX model: a line about what it gave, and a picture if there is one."""
+    """Run the ONNX model. Returns a one-line summary, and an HTML image if there is one."""
     stage("load")
     with load(model) as runner:
         stage("run")
         for name, array in runner.run(samples.first(runner)).items():
-            if (
-                is_float(array.dtype)
-                and np.isnan(array).any()
-                and (samples.feeds is not None or samples.images is not None)
-            ):
-                message = f"output `{name}` holds NaN before any conversion"
+            if not samples.is_random and is_float(array.dtype) and np.isnan(array).any():
+                message = f"output `{name}` contains NaN before any conversion"
                 raise failure("output-not-finite", message, help="check the weights and the sample input")
-        result, picture = _result(runner, samples)
+        result, picture = _describe_predictions(runner, samples)
         return f"runs in {runner.backend}{result}", picture
 
 
@@ -61,14 +61,15 @@ def verify(model: Path, engine: Path, samples: Samples, plugins: list[Path]) -> 
     with load(engine, plugins=plugins) as runner:
         stage("run")
         comparison = compare(model, runner, samples.feeds, images=samples.images)
-        return comparison, *(_result(runner, samples) if comparison.passed else ("", ""))
+        summary, picture = _describe_predictions(runner, samples) if comparison.passed else ("", "")
+        return comparison, summary, picture
 
 
 def time_engine(engine: Path, samples: Samples, plugins: list[Path]) -> list[Timing]:
     stage("load")
     with load(engine, plugins=plugins) as runner:
         stage("run")
-        feeds = runner.sample() if samples.feeds is None and samples.images is None else samples.first(runner)
+        feeds = runner.sample() if samples.is_random else samples.first(runner)
         timings = [benchmark(runner, feeds, transfers=transfers, seconds=3) for transfers in (True, False)]
         if samples.images is not None and (pipeline := _pipeline(runner)):
             with pipeline:
@@ -91,8 +92,8 @@ def _pipeline(runner: Runner) -> Pipeline | None:
         raise
 
 
-def _result(runner: Runner, samples: Samples) -> tuple[str, str]:
-    """What the model makes of the samples, in words, and as a picture if there is one."""
+def _describe_predictions(runner: Runner, samples: Samples) -> tuple[str, str]:
+    """The model's predictions on the samples, as text and as an HTML image. Either may be empty."""
     if samples.images is None:
         if samples.labels is None:
             return "", ""

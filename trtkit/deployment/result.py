@@ -34,7 +34,17 @@ class Stage:
 
 @dataclass(frozen=True, repr=False)
 class Deployment(Result):
-    """`onnx` and `engine` are None where the flow did not get that far. `html` is the report's file."""
+    """The result of `deploy`.
+
+    Attributes:
+        name: the model's file name.
+        stages: each stage in order, with its `name`, `status` ("ok", "failed" or "skipped"), `summary` and `results`.
+        onnx: the ONNX file, or None if no stage got that far.
+        engine: the engine file, or None if none was built.
+        html: the HTML report's file.
+        report: the findings of all stages.
+        verified: whether the engine ran on this machine and its outputs matched the ONNX model's.
+    """
 
     name: str
     stages: list[Stage]
@@ -44,18 +54,20 @@ class Deployment(Result):
     report: Report
 
     def stage(self, name: str) -> Stage:
+        """The stage called `name`: environment, export, lint, check, fix, build, verify or benchmark."""
         return {stage.name: stage for stage in self.stages}[name]
 
     @property
     def verified(self) -> bool:
-        """The engine ran here and agreed with the ONNX model."""
+        """Whether the engine ran on this machine and its outputs matched the ONNX model's."""
         return self.stage("verify").status == "ok"
 
     def headline(self) -> str:
+        """The outcome in one sentence."""
         if failed := next((stage for stage in self.stages if stage.status == "failed"), None):
             return f"The {failed.name} stage failed."
         if self.verified:
-            return "The engine was built, and it agrees with the ONNX model."
+            return "The engine was built, and its outputs match the ONNX model's."
         if self.engine:
             return "The engine was built, but has not been verified on this machine."
         if self.stage("check").status != "ok":
@@ -85,6 +97,7 @@ class Deployment(Result):
         return self._overview() + self._details()
 
     def page(self) -> str:
+        """The complete HTML report, as written to `html`."""
         findings = markup.heading("Findings") + self.report.to_html()
         footer = markup.paragraph(f"Written by trtkit {__version__}.")
         return markup.page(f"Deploying {self.name}", self._overview() + findings + self._details() + footer)

@@ -1,4 +1,4 @@
-"""The stages of `deploy`. Each returns its `Stage`, or says why it could not run."""
+"""The stages of `deploy`. Each is a method that returns its `Stage`, or raises to say why it was skipped or failed."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from trtkit import files
 from trtkit.deployment import jobs
 from trtkit.deployment.auto_repair import prepare
-from trtkit.deployment.result import Stage
+from trtkit.deployment.result import Deployment, Stage
 from trtkit.engine import profiles
 from trtkit.engine.build import build
 from trtkit.engine.identity import identify
@@ -22,6 +22,7 @@ from trtkit.exporter.export import export
 from trtkit.exporter.yolo import is_checkpoint
 from trtkit.findings import Finding, Report, TrtkitError, as_warning, failure
 from trtkit.findings.result import Result
+from trtkit.findings.terminal import plural
 from trtkit.graph import source as sources
 from trtkit.graph import validation
 from trtkit.graph.samples import usual_shape
@@ -32,19 +33,20 @@ from trtkit.releases import flavours
 from trtkit.releases.targets import resolve
 from trtkit.vision.tasks import image_feeds
 
-# These say what the machine lacks, not what is wrong with the model: the stage is skipped, and the flow goes on.
-_CANNOT = ("tensorrt-missing", "no-gpu", "gpu-arch-unsupported", "reference-unavailable")
-_TRIAL_SECONDS = 300
+# These say what the machine lacks, not what is wrong with the model: the stage is skipped, and the rest still run.
+_SKIP_CODES = ("tensorrt-missing", "no-gpu", "gpu-arch-unsupported", "reference-unavailable")
+_MAX_RUN_SECONDS = 300
+_ORDER = ("environment", "export", "lint", "check", "fix", "build", "verify", "benchmark")
 
 T = TypeVar("T")
 
 
 class _Skipped(Exception):
-    pass
+    """Raised by a stage that has nothing to do or cannot run. The message is the reason."""
 
 
 @dataclass
-class Flow:
+class DeployStages:
     model: sources.Model
     folder: Path
     stem: str
@@ -55,7 +57,7 @@ class Flow:
     flavour: str | None
     timeout: float | None
     progress: Callable[[Progress], None] | None
-    stages: list[Stage] = field(default_factory=list)
+    stages: dict[str, Stage] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     identity: dict[str, Any] = field(default_factory=dict)
     source: sources.Source | None = None
@@ -64,26 +66,29 @@ class Flow:
     fixed: Path | None = None
     engine: Path | None = None
 
-    def run(self, step: Callable[[], Stage]) -> None:
-        name, started = step.__name__, time.monotonic()
+    def run(self, model_name: str) -> Deployment:
+        for name in _ORDER:
+            self._run_stage(name)
+        html = self.folder / "report.html"
+        return Deployment(model_name, list(self.stages.values()), self.onnx, self.engine, html, Report(self.findings))
+
+    def _run_stage(self, name: str) -> None:
+        started = time.monotonic()
         if self.progress:
             self.progress(Progress(name, "", None, 0))
         try:
-            stage = step()
+            stage = getattr(self, name)()
         except _Skipped as reason:
             stage = Stage(name, "skipped", str(reason))
         except TrtkitError as problem:
-            lacking = problem.code in _CANNOT
-            stage = Stage(name, "skipped" if lacking else "failed", problem.report[0].message)
-            self.findings += map(as_warning, problem.report) if lacking else problem.report
+            skipped = problem.code in _SKIP_CODES
+            stage = Stage(name, "skipped" if skipped else "failed", problem.report[0].message)
+            self.findings += map(as_warning, problem.report) if skipped else problem.report
         self.findings += [finding for result in stage.results for finding in result.report]
-        self.stages.append(replace(stage, seconds=time.monotonic() - started))
-
-    def _done(self, name: str) -> Stage:
-        return next(stage for stage in self.stages if stage.name == name)
+        self.stages[name] = replace(stage, seconds=time.monotonic() - started)
 
     def _need(self, name: str, *, unless_skipped: bool = False) -> None:
-        stage = self._done(name)
+        stage = self.stages[name]
         if stage.status == "failed":
             raise _Skipped(f"the {name} stage failed")
         if stage.status == "skipped" and not unless_skipped:
@@ -95,38 +100,21 @@ class Flow:
         assert self.onnx
         return self.onnx
 
-    def _need_engine(self) -> Path:
-        self._need("build")
-        if not self.identity["gpu"]:
-            raise failure(
-                "no-gpu",
-                "there is no GPU to run the engine on",
-                help="run this again on the machine that will use the engine",
-            )
-        assert self.engine
-        return self.engine
-
-    def _trial(self, what: str, function: Callable[..., T], *arguments: Any) -> T:
-        limit = self.timeout and min(self.timeout, _TRIAL_SECONDS)
+    def _in_child(self, what: str, function: Callable[..., T], *arguments: Any) -> T:
+        limit = self.timeout and min(self.timeout, _MAX_RUN_SECONDS)
         return calls.call(what, functools.partial(function, *arguments), timeout=limit)
 
     def environment(self) -> Stage:
-        examined = [
-            finding for finding in doctor(trial=False) if finding.severity != "note" and finding.code not in _CANNOT
-        ]
+        problems = [item for item in doctor(trial=False) if item.severity != "note" and item.code not in _SKIP_CODES]
         try:
             self.identity = identity = identify(self.flavour)
         except TrtkitError as problem:
-            if problem.code in _CANNOT:
+            if problem.code in _SKIP_CODES:
                 raise
-            raise TrtkitError([*examined, *problem.report]) from None
-        self.findings += map(as_warning, examined)
-        gpu = identity["gpu"].get("name", "no GPU")
-        return Stage(
-            "environment",
-            "ok",
-            f"{flavours.TITLES[identity['flavour']]} {identity['tensorrt']}, {gpu}, {identity['platform']}",
-        )
+            raise TrtkitError([*problems, *problem.report]) from None
+        self.findings += map(as_warning, problems)
+        title, gpu = flavours.TITLES[identity["flavour"]], identity["gpu"].get("name", "no GPU")
+        return Stage("environment", "ok", f"{title} {identity['tensorrt']}, {gpu}, {identity['platform']}")
 
     def export(self) -> Stage:
         path = Path(self.model).expanduser() if isinstance(self.model, files.PATHS) else None
@@ -137,16 +125,15 @@ class Flow:
         return Stage("export", "ok", f"{self.model.name}, which {exported.summary()}", results=[exported])
 
     def lint(self) -> Stage:
-        """By the tables alone: the real builder has the last word in its own stage."""
+        """Uses only the support tables, since the build stage runs the real builder."""
         self._need("export", unless_skipped=True)
         self.source = source = sources.read(self.model)
         Report(validation.check(source)).require()
         self.onnx = source.files[0] if source.files else sources.save(source.proto, self.folder / f"{self.stem}.onnx")
-        self.linted = _without_caveat(lint(source, self._target(), judge="tables"))
-        problems = len(self.linted.errors + self.linted.warnings)
-        return Stage(
-            "lint", "ok", f"{problems or 'no'} problem{'s' * (problems != 1)} for {resolve(self._target()).title}"
-        )
+        self.linted = _without_skip_note(lint(source, self._target(), judge="tables"))
+        count = len(self.linted.errors + self.linted.warnings)
+        problems = plural(count, "problem") if count else "no problems"
+        return Stage("lint", "ok", f"{problems} for {resolve(self._target()).title}")
 
     def _target(self) -> str | None:
         return "rtx" if self.identity.get("flavour") == "rtx" else self.identity.get("tensorrt")
@@ -158,13 +145,13 @@ class Flow:
         self.ranges = self.ranges or self._default_ranges(source)
         profiles.check(source, self.ranges, []).require()
         self.samples = replace(self.samples, shapes=profiles.opt_shapes(self.ranges))
-        if self.samples.feeds is None and self.samples.images is None and source.metadata.get("task") == "detect":
+        if self.samples.is_random and source.metadata.get("task") == "detect":
             self.samples = replace(self.samples, images=_ultralytics_photos())
-        summary, picture = self._trial("ONNX Runtime", jobs.try_model, self.onnx, self.samples)
+        summary, picture = self._in_child("ONNX Runtime", jobs.try_model, self.onnx, self.samples)
         return Stage("check", "ok", summary, picture=picture)
 
     def _default_ranges(self, source: sources.Source) -> list[profiles.Profile]:
-        """For each dynamic input, the range that holds the samples and a batch of one."""
+        """For each dynamic input, the range that covers the samples and a batch of one."""
         feeds, images, profile = self.samples.feeds or [], self.samples.images, {}
         for name, spec in source.inputs.items():
             arrays = [feed.get(name) if isinstance(feed, Mapping) else feed for feed in feeds]
@@ -173,8 +160,8 @@ class Flow:
                 shapes += [feed[name].shape for feed in image_feeds(source, images)]
             shapes += filter(None, [usual_shape(spec, source.metadata)])
             if spec.dynamic and shapes:
-                least, most = (tuple(map(pick, zip(*shapes, strict=True))) for pick in (min, max))
-                profile[name] = profiles.ShapeRange(least, shapes[0], most)
+                axes = list(zip(*shapes, strict=True))
+                profile[name] = profiles.ShapeRange(tuple(map(min, axes)), shapes[0], tuple(map(max, axes)))
         return [profile] if profile else []
 
     def fix(self) -> Stage:
@@ -186,12 +173,12 @@ class Flow:
             self.findings += map(as_warning, self.linted)
         if edit is None:
             raise _Skipped("the model needs no change")
-        if self.linted.errors or self.linted.warnings:  # the edit's report holds what is left of these
+        if self.linted.errors or self.linted.warnings:  # the edit's report has those that remain
             self.findings = [finding for finding in self.findings if finding not in map(as_warning, self.linted)]
-        edit = replace(edit, original=sources.read(original), report=_without_caveat(map(as_warning, edit.report)))
+        edit = replace(edit, original=sources.read(original), report=_without_skip_note(map(as_warning, edit.report)))
         edit = edit.save(self.folder / f"{self.stem}-fixed-{self.precision}.onnx")
         self.fixed = edit.path
-        return Stage("fix", "ok", f"{len(edit.changes)} changes. {edit.summary()}", results=[edit])
+        return Stage("fix", "ok", f"{plural(len(edit.changes), 'change')}. {edit.summary()}", results=[edit])
 
     def build(self) -> Stage:
         model = self._need_model()
@@ -205,44 +192,45 @@ class Flow:
             plugins=self.plugins,
             flavour=self.flavour,
             timeout=self.timeout,
-            progress=self.progress and self._building,
+            progress=self.progress and self._report_build_progress,
         )
         self.engine = built.path
         summary = "reused from an identical build" if built.reused else f"built in {built.record.build_seconds:.1f} s"
         return Stage("build", "ok", f"{built.path.name}, {summary}", results=[built])
 
-    def _building(self, step: Progress) -> None:
+    def _report_build_progress(self, step: Progress) -> None:
         if self.progress:
             self.progress(replace(step, stage="build", detail=step.detail or step.stage))
 
     def verify(self) -> Stage:
-        engine = self._need_engine()
+        self._need("build")
+        if not self.identity["gpu"]:
+            advice = "run this again on the machine that will use the engine"
+            raise failure("no-gpu", "there is no GPU to run the engine on", help=advice)
         self._need("check")
-        comparison, result, picture = self._trial(
-            "TensorRT", jobs.verify, self.onnx, engine, self.samples, self.plugins
+        comparison, predictions, picture = self._in_child(
+            "TensorRT", jobs.verify, self.onnx, self.engine, self.samples, self.plugins
         )
-        summary = comparison.task.summary if comparison.task else f"{len(comparison.outputs)} outputs compared"
-        return Stage(
-            "verify", "ok" if comparison.passed else "failed", summary + result, results=[comparison], picture=picture
+        summary = (
+            comparison.task.summary if comparison.task else f"{plural(len(comparison.outputs), 'output')} compared"
         )
+        status: Literal["ok", "failed"] = "ok" if comparison.passed else "failed"
+        return Stage("verify", status, summary + predictions, results=[comparison], picture=picture)
 
     def benchmark(self) -> Stage:
         model = self._need_model()
         timings: list[Result] = []
         summaries = []
-        if (
-            self.engine
-            and self.identity["gpu"]
-            and not any(item.code == "gpu-arch-unsupported" for item in self.findings)
-        ):
-            on_gpu = self._trial("TensorRT", jobs.time_engine, self.engine, self.samples, self.plugins)
+        gpu_unsupported = any(item.code == "gpu-arch-unsupported" for item in self.findings)
+        if self.engine and self.identity["gpu"] and not gpu_unsupported:
+            on_gpu = self._in_child("TensorRT", jobs.time_engine, self.engine, self.samples, self.plugins)
             summaries.append(f"engine {on_gpu[0].median_ms:.3f} ms with copies, {on_gpu[1].median_ms:.3f} ms alone")
             timings += on_gpu
-        if self._done("check").status == "ok":
-            on_cpu = self._trial("ONNX Runtime", jobs.time_model, model, self.samples)
-            summaries.append(
-                f"ONNX Runtime on the CPU {on_cpu.median_ms:.3f} ms" + ("" if timings else "; no engine was timed")
-            )
+        if self.stages["check"].status == "ok":
+            on_cpu = self._in_child("ONNX Runtime", jobs.time_model, model, self.samples)
+            summaries.append(f"ONNX Runtime on the CPU {on_cpu.median_ms:.3f} ms")
+            if not timings:
+                summaries.append("no engine was timed")
             timings.append(on_cpu)
         if not timings:
             raise _Skipped("nothing here can run the model")
@@ -250,11 +238,13 @@ class Flow:
 
 
 def _ultralytics_photos() -> list[Path] | None:
-    """The sample photos that Ultralytics installs: better evidence than random input, for want of the user's own."""
+    """The sample photos that Ultralytics installs: better than random input when the user gives no images."""
     spec = importlib.util.find_spec("ultralytics")
-    return sorted(Path(spec.origin).with_name("assets").glob("*.jpg")) or None if spec and spec.origin else None
+    if not spec or not spec.origin:
+        return None
+    return sorted(Path(spec.origin).with_name("assets").glob("*.jpg")) or None
 
 
-def _without_caveat(findings: Iterable[Finding]) -> Report:
-    """Lint's note that it did not ask TensorRT itself is moot here: the build stage does."""
+def _without_skip_note(findings: Iterable[Finding]) -> Report:
+    """Drop lint's note that it did not run TensorRT itself, since the build stage does."""
     return Report(finding for finding in findings if (finding.code, finding.severity) != ("check-skipped", "note"))

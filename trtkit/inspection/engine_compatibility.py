@@ -1,4 +1,4 @@
-"""Whether an engine will load on a machine, judged from its header, its record and a snapshot."""
+"""Whether an engine will load on a machine, predicted from its header, its record and a snapshot."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def judge(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, gpu: int 
         yield snapshot.unanswered["survey"]
         return
     version = plan.version or (record.tensorrt if record else "")
-    maker = f"{TITLES[plan.flavour]} {version}".strip()
+    built_by = f"{TITLES[plan.flavour]} {version}".strip()
     loader = next((MODULES[name] for name in RUNTIMES[plan.flavour] if MODULES[name] in snapshot.tensorrts), "")
     setup = setups.of(snapshot, loader, gpu)
     fix = _REBUILD + _matching_install(plan, version, snapshot, gpu)
@@ -31,7 +31,7 @@ def judge(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, gpu: int 
     if not snapshot.tensorrts:
         yield replace(diagnosis.missing(snapshot), help=fix.partition("\nor ")[2] or diagnosis.missing(snapshot).help)
     elif not loader:
-        message = f"`{plan.path.name}` was built by {maker}, and this Python has only {setup.title}"
+        message = f"`{plan.path.name}` was built by {built_by}, and this Python has only {setup.title}"
         yield error("engine-version-mismatch", message, help=fix)
     else:
         yield from (item for item in diagnosis.flavour(snapshot, loader, gpu) if item.severity == "error")
@@ -39,11 +39,11 @@ def judge(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, gpu: int 
             later = major(version) == major(setup.tensorrt) and before(version, setup.tensorrt) and not setup.rtx
             hint = "it may still load if it was built version-compatible; `--load` tries" if later else ""
             # What the fourth number of the bindings' version says about the library is unconfirmed.
-            grade = error if differ(cut(version, 3), setup.tensorrt) else warning
-            message = f"`{plan.path.name}` was built by {maker}, and this is {setup.title}"
-            yield grade("engine-version-mismatch", message, evidence=hint, help=fix)
+            make_finding = error if differ(cut(version, 3), setup.tensorrt) else warning
+            message = f"`{plan.path.name}` was built by {built_by}, and this is {setup.title}"
+            yield make_finding("engine-version-mismatch", message, evidence=hint, help=fix)
     if plan.flavour != "rtx":  # TensorRT-RTX engines are portable
-        yield from _device(plan, record, snapshot, setup)
+        yield from _device_findings(plan, record, snapshot, setup)
     yield from device.judge(snapshot)
     if snapshot.gpus and gpu >= len(snapshot.gpus):
         yield error("no-gpu", f"there is no GPU {gpu}", evidence=f"{len(snapshot.gpus)} visible, numbered from 0")
@@ -60,13 +60,16 @@ def _matching_install(plan: Plan, version: str, snapshot: Snapshot, gpu: int) ->
     return "\nor " + steps.replace(commands.quoted(setup, wanted), commands.quoted(setup, exact))
 
 
-def _device(plan: Plan, record: EngineRecord | None, snapshot: Snapshot, setup: setups.Setup) -> Iterator[Finding]:
+def _device_findings(
+    plan: Plan, record: EngineRecord | None, snapshot: Snapshot, setup: setups.Setup
+) -> Iterator[Finding]:
     here = f"{snapshot.system.os}-{snapshot.system.machine}"
     if record and record.platform.lower() != here.lower():
         message = f"`{plan.path.name}` was built on {record.platform}, and this is {here}"
         yield error("engine-device-mismatch", message, help=_REBUILD)
     recorded = str(record.gpu.get("compute_capability", "")) if record else ""
     if differ(built_for := recorded or plan.likely_compute_capability, setup.capability):
-        message = f"`{plan.path.name}` was {'' if recorded else 'likely '}built for compute capability {built_for}"
+        make_finding, built = (error, "built") if recorded else (warning, "likely built")
+        message = f"`{plan.path.name}` was {built} for compute capability {built_for}"
         evidence = f"{setup.gpu} has {setup.capability}"
-        yield (error if recorded else warning)("engine-device-mismatch", message, evidence=evidence, help=_REBUILD)
+        yield make_finding("engine-device-mismatch", message, evidence=evidence, help=_REBUILD)

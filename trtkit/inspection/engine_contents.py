@@ -1,4 +1,4 @@
-"""What is inside an engine. This deserialises it, so it is for a child process."""
+"""Listing an engine's tensors, profiles and layers. This deserialises it, so it runs in a child process."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from trtkit.engine.runtime import Engine
 from trtkit.findings import TrtkitError
 from trtkit.isolation.job import stage
 
-_kept: list[Engine] = []  # until the child exits, so that no native destructor runs before the answer is out
+_keep_alive: list[Engine] = []  # until the child exits, so that no native destructor runs before the result is sent
 
 
 class _AnyEngine(Engine):
@@ -24,7 +24,7 @@ class _AnyEngine(Engine):
 def list_contents(path: str, device: int, plugins: list[str]) -> dict[str, Any]:
     stage("load")
     loaded = _AnyEngine(plan.read(path), device, map(Path, plugins))
-    _kept.append(loaded)
+    _keep_alive.append(loaded)
     stage("inspect")
     trt, engine = loaded.trt, loaded.native
     with loaded.cuda:
@@ -32,18 +32,16 @@ def list_contents(path: str, device: int, plugins: list[str]) -> dict[str, Any]:
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             is_input = engine.get_tensor_mode(name) == trt.module.TensorIOMode.INPUT
             tensors["inputs" if is_input else "outputs"].append(_tensor(trt, engine, name))
-        # An input that holds a shape has a range of values, not of shapes.
-        holders = [
-            name
-            for name in (spec["name"] for spec in tensors["inputs"])
-            if engine.get_tensor_location(name) == trt.module.TensorLocation.HOST and engine.is_shape_inference_io(name)
-        ]
-        dynamic = [spec["name"] for spec in tensors["inputs"] if -1 in spec["shape"] and spec["name"] not in holders]
+        # A shape tensor has a range of values, not of shapes.
+        shapes = {spec["name"]: spec["shape"] for spec in tensors["inputs"]}
+        on_host = [name for name in shapes if engine.get_tensor_location(name) == trt.module.TensorLocation.HOST]
+        shape_tensors = [name for name in on_host if engine.is_shape_inference_io(name)]
+        dynamic = [name for name, shape in shapes.items() if -1 in shape and name not in shape_tensors]
         profiles = [
             {name: _range(engine.get_tensor_profile_shape(name, number)) for name in dynamic}
             for number in range(engine.num_optimization_profiles if dynamic else 0)
         ]
-        layers = _layers(trt, engine, profiles[0] if profiles and not holders else {})
+        layers = _layers(trt, engine, profiles[0] if profiles and not shape_tensors else {})
         memory = trt.context_memory_bytes(engine)
     precisions = collections.Counter(layer["precision"] for layer in layers if layer["precision"])
     return {

@@ -34,14 +34,29 @@ def inspect(
     plugins: Iterable[PathLike] = (),
     timeout: float | None = 300,
 ) -> Inspection:
-    """Identify a file by its content, without deserialising it and without needing a GPU.
+    """Identify an engine or model file by its content, and predict whether it will load on this machine.
 
-    What is wrong with the file is in the result's `report`; only a path that cannot be read raises.
+    By default nothing is deserialised and no GPU is needed. Problems with the file are findings in the result.
 
     Args:
-        load: really load it, in a child process, and list an engine's tensors, profiles, layers and precisions.
-            Loading an engine runs the code in it, so ask for this only with engines that you trust.
-        plugins: shared libraries that the engine needs.
+        path: the file, under any name.
+        load: also load it, in a child process, and list an engine's tensors, profiles, layers and precisions.
+            Loading an engine runs the code in it, so use this only with engines that you trust.
+        device: the index of the GPU to check against.
+        plugins: plugin libraries that the engine needs.
+        timeout: seconds for reading or loading it.
+
+    Returns:
+        An `Inspection` with the file's `kind`, whether it `loads`, and what is known of its contents.
+
+    Raises:
+        TrtkitError: `file-not-found` or `file-unreadable` if the path cannot be read; `invalid-argument`.
+
+    Example:
+        >>> import trtkit
+        >>> found = trtkit.inspect(trtkit.examples.mnist_model())
+        >>> found.kind, found.loads, found.inputs[0]["name"]
+        ('onnx', 'likely', 'image')
     """
     if not isinstance(path, files.PATHS):
         raise failure("invalid-argument", f"inspect takes the path of a file, not a {type(path).__name__}")
@@ -60,12 +75,12 @@ def inspect(
 
     result = Inspection(file, file.stat().st_size, _kind(file))
     if result.kind == "engine":
-        findings = _engine(result, load, device, libraries, timeout)
+        findings = _inspect_engine(result, load, device, libraries, timeout)
     elif result.kind == "onnx":
-        findings = _model(result, load, timeout)
+        findings = _inspect_model(result, load, timeout)
     else:
-        findings = [_other(result, invalid)]
-    result.report = Report([*_misnamed(result), *findings])
+        findings = [_describe_other_file(result, invalid)]
+    result.report = Report([*_suffix_mismatch(result), *findings])
     if not result.report.ok:
         result.loads = "no"
     return result
@@ -87,7 +102,7 @@ def _kind(path: Path) -> Kind:
     return "onnx" if kind == "unknown" and head[:1] == b"\x08" and head[1:2] < b"\x20" else kind
 
 
-def _misnamed(result: Inspection) -> Iterator[Finding]:
+def _suffix_mismatch(result: Inspection) -> Iterator[Finding]:
     name, suffix = result.path.name, result.path.suffix.lower()
     if result.kind == "onnx" and suffix in files.ENGINE_SUFFIXES:
         advice = "renaming does not convert it: give it back its .onnx name, and run `trtkit build` on it"
@@ -96,36 +111,38 @@ def _misnamed(result: Inspection) -> Iterator[Finding]:
         yield error("onnx-invalid", f"`{name}` is a TensorRT engine, not an ONNX model", help="name it NAME.engine")
 
 
-def _other(result: Inspection, invalid: str) -> Finding:
+def _describe_other_file(result: Inspection, invalid: str) -> Finding:
     name = result.path.name
     if result.kind == "checkpoint":
         message = f"`{name}` is a PyTorch checkpoint, which TensorRT cannot load as it is"
         advice = "export it to ONNX and build that; for Ultralytics weights, `trtkit deploy` does both"
-        claims = result.path.suffix.lower() in (*files.ENGINE_SUFFIXES, ".onnx")
-        return error(invalid, message, help=advice) if claims else note("setup-advice", message, help=advice)
+        wrong_suffix = result.path.suffix.lower() in (*files.ENGINE_SUFFIXES, ".onnx")
+        return error(invalid, message, help=advice) if wrong_suffix else note("setup-advice", message, help=advice)
     if result.kind == "archive":
         return error(invalid, f"`{name}` is a compressed archive", help="unpack it, and inspect the file inside")
     with result.path.open("rb") as file:
         evidence = f"it starts with {file.read(8)!r}"
-    advice = "check that this is the right file, and that it was copied whole and in binary mode"
+    advice = "check that this is the right file, and that it was copied completely and in binary mode"
     return error(invalid, f"`{name}` is neither a TensorRT engine nor an ONNX model", evidence=evidence, help=advice)
 
 
-def _model(result: Inspection, load: bool, timeout: float | None) -> list[Finding]:
+def _inspect_model(result: Inspection, load: bool, timeout: float | None) -> list[Finding]:
     arguments = {"path": result.path.absolute(), "load": load}
     outcome = process.run("trtkit.inspection.model_contents:list_contents", arguments, timeout=timeout)
     if outcome.status != "ok":
         return outcome.diagnose("ONNX Runtime" if outcome.stage == "load" else "reading the model")
     findings = list(map(Finding.from_dict, outcome.value.pop("findings")))
-    _take(result, outcome.value)
+    _update(result, outcome.value)
     result.loads = "yes" if load else "likely"
     return findings
 
 
-def _engine(result: Inspection, load: bool, device: int, plugins: list[Path], timeout: float | None) -> list[Finding]:
+def _inspect_engine(
+    result: Inspection, load: bool, device: int, plugins: list[Path], timeout: float | None
+) -> list[Finding]:
     try:
         plan = plans.read_header(result.path)
-        _take(result, {"flavour": plan.flavour, "version": plan.version, "metadata": plan.metadata})
+        _update(result, {"flavour": plan.flavour, "version": plan.version, "metadata": plan.metadata})
         result.prefix_bytes, result.compute_capability = plan.offset, plan.likely_compute_capability
         result.producer = _producer(plan.flavour, plan.version)
         plan.require_whole()
@@ -133,18 +150,18 @@ def _engine(result: Inspection, load: bool, device: int, plugins: list[Path], ti
         return list(problem.report)
     record, findings = records.read(result.path)
     if record:
-        _take(result, {name: getattr(record, name) for name in ("inputs", "outputs", "profiles", "layer_precisions")})
+        _update(result, {name: getattr(record, name) for name in ("inputs", "outputs", "profiles", "layer_precisions")})
         result.version, result.metadata = plan.version or record.tensorrt, plan.metadata | describe(record.metadata)
         result.producer = _producer(plan.flavour, result.version)
         result.compute_capability = "" if plan.flavour == "rtx" else record.gpu.get("compute_capability", "")
     snapshot = collector.collect(modules=TENSORRTS, tools=False)
-    predicted = [*_oddities(plan), *engine_compatibility.judge(plan, record, snapshot, device)]
+    predicted = [*_size_mismatch(plan), *engine_compatibility.judge(plan, record, snapshot, device)]
     if plan.offset:
-        findings.append(_prefix(plan))
+        findings.append(_prefix_note(plan))
     if any(finding.code in _CANNOT_LOAD for finding in predicted):
-        # Loading was asked for and cannot be done, which is a failure.
-        raised = [replace(item, severity="error") if item.code in _CANNOT_LOAD else item for item in predicted]
-        return [*(raised if load else predicted), *findings]
+        if load:  # it was asked for and cannot be done, which is an error
+            predicted = [replace(item, severity="error") if item.code in _CANNOT_LOAD else item for item in predicted]
+        return [*predicted, *findings]
     if not load:
         result.loads = "likely" if result.version and not predicted else "unknown"
         return [*predicted, *findings]
@@ -153,7 +170,7 @@ def _engine(result: Inspection, load: bool, device: int, plugins: list[Path], ti
     outcome = process.run("trtkit.inspection.engine_contents:list_contents", arguments, timeout=timeout)
     if outcome.status != "ok":
         return [*predicted, *outcome.diagnose("TensorRT"), *findings]
-    _take(result, outcome.value)
+    _update(result, outcome.value)
     result.loads = "yes"
     if not result.layer_precisions:
         advice = "build it with trtkit, or with `trtexec --profilingVerbosity=detailed`"
@@ -161,8 +178,8 @@ def _engine(result: Inspection, load: bool, device: int, plugins: list[Path], ti
     return findings
 
 
-def _take(result: Inspection, facts: dict[str, Any]) -> None:
-    """An empty fact does not replace one that is known already."""
+def _update(result: Inspection, facts: dict[str, Any]) -> None:
+    """Set these attributes, except that an empty value does not replace a known one."""
     for name, value in facts.items():
         if value or value == 0:
             setattr(result, name, value)
@@ -173,17 +190,17 @@ def _producer(flavour: str, version: str) -> str:
     return f"{title} {version}" if version else f"{title}, of a version that the header does not show"
 
 
-def _oddities(plan: plans.Plan) -> Iterator[Finding]:
+def _size_mismatch(plan: plans.Plan) -> Iterator[Finding]:
     name, advice = plan.path.name, "compare its size with the original's, and copy it again in binary mode"
     evidence = f"{plan.size:,} bytes; the header says {plan.stated_size or plan.likely_size:,}"
     if plan.likely_size > plan.size:
-        yield warning("engine-file-invalid", f"`{name}` is likely cut short", evidence=evidence, help=advice)
+        yield warning("engine-file-invalid", f"`{name}` is likely truncated", evidence=evidence, help=advice)
     elif 0 < plan.stated_size < plan.size:
         message = f"`{name}` is longer than its header says, as after a copy in text mode"
         yield warning("engine-file-invalid", message, evidence=evidence, help=advice)
 
 
-def _prefix(plan: plans.Plan) -> Finding:
+def _prefix_note(plan: plans.Plan) -> Finding:
     plain = plan.path.with_name(f"{plan.path.stem}-plain{plan.path.suffix}").absolute()
     fix = f"tail -c +{plan.offset + 1} {shlex.quote(str(plan.path.absolute()))} > {shlex.quote(str(plain))}"
     if os.name == "nt":

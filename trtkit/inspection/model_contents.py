@@ -1,4 +1,4 @@
-"""What is inside an ONNX file. For a child process, where a broken onnx or ONNX Runtime harms nobody."""
+"""Listing an ONNX model's tensors and operators. It runs in a child process, since onnx and ONNX Runtime can crash."""
 
 from __future__ import annotations
 

@@ -25,7 +25,29 @@ _LAYER_HEADER = ("layer", "type", "precision")
 
 @dataclass(repr=False)
 class Inspection(Result):
-    """What a file is. `loads` is "yes" only if it really was loaded. What could not be learnt is empty."""
+    """The result of `inspect`. An attribute that could not be determined is empty or None.
+
+    Attributes:
+        path: the file.
+        size_bytes: its size.
+        kind: "engine", "onnx", "checkpoint", "archive", "lfs-pointer" or "unknown".
+        loads: "yes" if it was actually loaded; otherwise "likely", "unknown" or "no".
+        flavour: "rtx" for an engine of TensorRT-RTX, "tensorrt" for one of TensorRT.
+        version: the TensorRT version that built the engine.
+        producer: the program that wrote the file.
+        opset: an ONNX model's opset.
+        compute_capability: the GPU architecture that the engine was built for, such as "9.0".
+        prefix_bytes: the size of the Ultralytics metadata before the engine.
+        metadata: the task, class names and image size, if the file records them.
+        inputs: a dict with `name`, `dtype` and `shape` for each input.
+        outputs: the same for each output.
+        profiles: for each optimisation profile, the `min`, `opt` and `max` shapes by input name.
+        layers: the `name`, `type` and `precision` of each layer, if the engine was loaded.
+        layer_precisions: the number of layers in each precision.
+        operators: the number of nodes of each operator in an ONNX model.
+        context_memory_bytes: the GPU memory that an execution context needs, if the engine was loaded.
+        report: the findings.
+    """
 
     path: Path
     size_bytes: int
@@ -48,7 +70,9 @@ class Inspection(Result):
     report: Report = field(default_factory=Report)
 
     def rows(self) -> list[tuple[str, str]]:
+        """The summary table, as (label, text) pairs."""
         names = self.metadata.get("names", [])
+        first_names = [*names[:5], "…"] if len(names) > 5 else names
         rows = [
             ("file", f"{self.path.name} ({self.size_bytes:,} bytes)"),
             ("kind", _KINDS[self.kind]),
@@ -57,7 +81,7 @@ class Inspection(Result):
             ("built for", self.compute_capability and f"compute capability {self.compute_capability}"),
             ("prefix", f"{self.prefix_bytes:,} bytes of Ultralytics metadata" if self.prefix_bytes else ""),
             ("task", self.metadata.get("task", "")),
-            ("classes", f"{len(names)}: {', '.join(names[:5])}{', …' * (len(names) > 5)}" if names else ""),
+            ("classes", f"{len(names)}: {', '.join(first_names)}" if names else ""),
             *(("input", _tensor(spec)) for spec in self.inputs),
             *(("output", _tensor(spec)) for spec in self.outputs),
         ]
@@ -73,11 +97,7 @@ class Inspection(Result):
         return [row for row in rows if row[1]]
 
     def _layer_rows(self) -> list[tuple[str, str, str]]:
-        """A fused layer's name lists all its parts, so it is shortened here; `layers` has it whole."""
-        return [
-            (layer["name"][:69] + "…" * (len(layer["name"]) > 69), layer["type"], layer["precision"])
-            for layer in self.layers
-        ]
+        return [(_shorten(layer["name"]), layer["type"], layer["precision"]) for layer in self.layers]
 
     def to_dict(self) -> dict[str, Any]:
         facts = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "report"}
@@ -92,6 +112,11 @@ class Inspection(Result):
         return markup.table((), self.rows()) + (layers if self.layers else "")
 
 
+def _shorten(name: str) -> str:
+    """A fused layer's name lists all its parts. `Inspection.layers` has it in full."""
+    return name[:69] + "…" if len(name) > 69 else name
+
+
 def _tensor(spec: dict[str, Any]) -> str:
     shape = tuple(spec["shape"]) if isinstance(spec.get("shape"), list) else "(any shape)"
     layout = "" if spec.get("format", "LINEAR") == "LINEAR" else f", packed as {spec['format']}"
@@ -99,8 +124,8 @@ def _tensor(spec: dict[str, Any]) -> str:
 
 
 def _range(limits: dict[str, list[int]]) -> str:
-    low, usual, high = (tuple(limits[key]) for key in ("min", "opt", "max"))
-    return str(low) if low == high else f"{low} to {high}, tuned for {usual}"
+    low, opt, high = (tuple(limits[key]) for key in ("min", "opt", "max"))
+    return str(low) if low == high else f"{low} to {high}, tuned for {opt}"
 
 
 def _counts(counts: dict[str, int]) -> str:

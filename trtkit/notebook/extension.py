@@ -13,59 +13,58 @@ from typing import Any
 from trtkit import logs
 from trtkit.findings import Report, TrtkitError
 
-_KEPT = 1 << 20  # characters from the end of a cell's output
+_MAX_CHARACTERS = 1 << 20  # kept from the end of a cell's output
 # Ordinary Python mistakes, whose traceback already says all that trtkit could.
 _SELF_EXPLANATORY = ("unexplained", "file-not-found", "package-missing")
 
 
-class _Watcher:
-    """TensorRT prints its reason and returns None, so the exception alone seldom holds the cause."""
+class _CellWatcher:
+    """TensorRT prints its reason and returns None, so the exception alone seldom shows the cause."""
 
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.output: collections.deque[str] = collections.deque()
         self.size = 0
-        self.taps = contextlib.ExitStack()
+        self.patches = contextlib.ExitStack()
 
     def before(self, info: Any = None) -> None:
-        self.taps.close()
+        self.patches.close()
         self.output.clear()
         self.size = 0
         for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(AttributeError, TypeError):  # a stream that cannot be tapped
-                self._tap(stream)
+            with contextlib.suppress(AttributeError, TypeError):  # a stream that cannot be patched
+                self._capture(stream)
 
-    def _tap(self, stream: Any) -> None:
-        # The stream itself stays in place, since Jupyter forwards native output to that very object.
+    def _capture(self, stream: Any) -> None:
+        # The stream itself stays in place, since Jupyter forwards native output to that same object.
         write: Callable[[str], Any] = stream.write
         had_own = "write" in vars(stream)
 
-        def tapped(text: str) -> Any:
+        def capturing_write(text: str) -> Any:
             written = write(text)
-            self.output.append(text[-_KEPT:])
-            self.size += len(text[-_KEPT:])
-            while self.size > 2 * _KEPT and self.output:
+            self.output.append(text[-_MAX_CHARACTERS:])
+            self.size += len(text[-_MAX_CHARACTERS:])
+            while self.size > 2 * _MAX_CHARACTERS and self.output:
                 self.size -= len(self.output.popleft())
             return written
 
         def restore() -> None:
-            if stream.write is tapped:
+            if stream.write is capturing_write:
                 stream.write = write
                 if not had_own:
                     del stream.write
 
-        stream.write = tapped
-        self.taps.callback(restore)
+        stream.write = capturing_write
+        self.patches.callback(restore)
 
     def after(self, result: Any) -> None:
         problem = getattr(result, "error_in_exec", None)
         source = getattr(getattr(result, "info", None), "raw_cell", None) or ""
-        command_failed = self.shell.user_ns.get("_exit_code") and any(
-            line.lstrip().startswith("!") for line in source.splitlines()
-        )
+        has_command = any(line.lstrip().startswith("!") for line in source.splitlines())
+        command_failed = has_command and self.shell.user_ns.get("_exit_code")
         if problem is not None:
             time.sleep(0.05)  # Jupyter forwards native output from another thread
-        self.taps.close()
+        self.patches.close()
         if isinstance(problem, TrtkitError | KeyboardInterrupt) or not (problem is not None or command_failed):
             return
         raised = traceback.format_exception(problem) if problem is not None else []
@@ -77,14 +76,24 @@ class _Watcher:
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Explain TensorRT, CUDA and ONNX errors below the traceback of each cell that fails.
+
+    IPython calls this for `%load_ext trtkit`. Both the exception and the cell's output are searched for known errors.
+
+    Args:
+        shell: the IPython shell.
+
+    Example:
+        >>> get_ipython().run_line_magic("load_ext", "trtkit")  # doctest: +SKIP
+    """
     unload_ipython_extension(shell)
-    watcher = shell._trtkit_watcher = _Watcher(shell)
+    watcher = shell._trtkit_watcher = _CellWatcher(shell)
     shell.events.register("pre_run_cell", watcher.before)
     shell.events.register("post_run_cell", watcher.after)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     if watcher := vars(shell).pop("_trtkit_watcher", None):
-        watcher.taps.close()
+        watcher.patches.close()
         shell.events.unregister("pre_run_cell", watcher.before)
         shell.events.unregister("post_run_cell", watcher.after)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from trtkit import files
 from trtkit.engine.options import Options
@@ -41,22 +41,41 @@ def fix(
 ) -> Edit:
     """Fold constants, rewrite what the `target` TensorRT lacks, change sizes, simplify, and change the precision.
 
-    Each step is checked. The result's report ends with what `lint` still finds, so `require()` raises if the target
-    is not expected to build it.
+    After each step the outputs are compared with those before it. The result's report ends with what `lint` still
+    finds, so `require()` raises if the target is not expected to build the model.
 
     Args:
+        model: an ONNX model. It is not modified.
+        output: a file to save the result to.
+        target: a TensorRT version, such as "8.5", "10" or "rtx"; by default the installed one.
+        batch: a new batch size, or "dynamic".
+        size: a new image size, as one side or (height, width), or "dynamic".
+        precision: "fp32", "fp16" or "int8". INT8 needs `feeds` or `images`.
         feeds: real input, for the checks and for calibration: an array, a dict of arrays, or a list of either.
-        images: files or folders instead, of which the first 200 are used. They are prepared as `compare` does, unless
-            `preprocess` turns each BGR image into the model's input.
+        images: files or folders instead, of which the first 200 are used. They are preprocessed as in `compare`.
+        preprocess: a function that turns each BGR image into the model's input instead.
         keep: nodes or operator types to leave in FP32.
         simplify: run onnxsim, if it is installed.
+
+    Returns:
+        An `Edit` with the new `model`, the list of `changes` and the `report`.
+
+    Raises:
+        TrtkitError: `edit-impossible` or `edit-changed-outputs` if a requested size or precision cannot be applied;
+            `int8-calibration` for INT8 without samples; `onnx-invalid`; `invalid-argument`; `output-overwrites-input`.
+
+    Example:
+        >>> import trtkit
+        >>> edit = trtkit.fix(trtkit.examples.mnist_model(), target="8.5", batch=4, simplify=False)
+        >>> edit.model.graph.input[0].type.tensor_type.shape.dim[0].dim_value
+        4
     """
     Options(precision)
     source, tensorrt = editable(model), resolve(target)
     if output is not None:
         files.check_output(Path(output).expanduser(), source.files)
-    samples = Calibration(source if size is None else _of_any_size(source), feeds, images, preprocess)
-    chain = _Chain(source, samples)
+    samples = Calibration(source if size is None else _with_dynamic_size(source), feeds, images, preprocess)
+    chain = _EditChain(source, samples)
     chain.attempt(api.fold_constants)
     count = len(chain.edit.changes)
     chain.attempt(_rewrite_nodes, tensorrt)
@@ -86,17 +105,16 @@ def _rewrite_nodes(source: Source, target: Target, *, feeds: Any) -> Edit:
     return apply(source, rewrite_for, target, samples=checked_feeds(source, feeds))
 
 
-def _of_any_size(source: Source) -> Source:
+def _with_dynamic_size(source: Source) -> Source:
     """For checking samples, which may have the size that the model is about to get."""
-    model = onnx.ModelProto()
-    model.CopyFrom(source.proto)
+    model = copy.deepcopy(source.proto)
     for value in model.graph.input:
         if len(axes := value.type.tensor_type.shape.dim) == 4:
             axes[2].dim_param, axes[3].dim_param = "height", "width"
     return Source(model, source.path)
 
 
-class _Chain:
+class _EditChain:
     def __init__(self, source: Source, samples: Calibration) -> None:
         self._samples = samples
         self.edit = Edit(source.copy(), source, [], [], Report())
@@ -108,15 +126,11 @@ class _Chain:
         self.edit = self.edit.then(step(current, *arguments, feeds=feeds if fit else None))
 
     def attempt(self, step: Callable[..., Edit], *arguments: Any) -> None:
-        """A step that nobody asked for by name is left out if it fails."""
+        """Apply an optional step. If it fails, it is skipped with a warning."""
         try:
             self.require(step, *arguments)
         except TrtkitError as problem:
             cause = problem.report[0]
-            skipped = warning(
-                "edit-incomplete",
-                f"{step.__name__.strip('_')} was left out: {cause.message}",
-                where=cause.where,
-                evidence=cause.evidence,
-            )
+            message = f"{step.__name__.strip('_')} was skipped: {cause.message}"
+            skipped = warning("edit-incomplete", message, where=cause.where, evidence=cause.evidence)
             self.edit = replace(self.edit, report=Report([*self.edit.report, skipped]))
