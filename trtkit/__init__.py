@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-_HOMES = {
+_MODULES = {
     "BuiltEngine": "engine.build",
     "Classification": "vision.classify.result",
     "Classifier": "vision.classify.classifier",
@@ -53,7 +53,7 @@ _HOMES = {
     "view": "viz.netron",
 }
 _PACKAGES = ("course", "examples", "graph", "shipping", "viz")
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 if TYPE_CHECKING:
     from trtkit.crash.result import Triage as Triage
@@ -101,11 +101,11 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return importlib.import_module(f"trtkit.{name}")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'trtkit' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"trtkit.{_HOMES[name]}"), name)
+    value = globals()[name] = getattr(importlib.import_module(f"trtkit.{_MODULES[name]}"), name)
     return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES, *_PACKAGES})
+    return sorted({*globals(), *_MODULES, *_PACKAGES})

@@ -1,4 +1,4 @@
-"""Reading and writing files so that a failure names its cause and loses nothing."""
+"""File I/O with clear errors and atomic writes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ PATHS = (str, os.PathLike)  # for isinstance
 _LFS_POINTER = b"version https://git-lfs"
 ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
 ENGINE_TAGS = (b"ptrt", b"ftrt", b"vtrt")
-_PIECE = 1 << 20
+_CHUNK_BYTES = 1 << 20
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 gb18030 big5 cp932 cp949 cp1251 cp1252"
 _NOT_ASCII = re.compile(rb"[\x80-\xff].*\n?")
 
@@ -30,7 +30,7 @@ def readable(path: PathLike, invalid_code: str) -> Path:
     """Check that `path` is a file with real content. An empty file or a web page is reported as `invalid_code`."""
     path = Path(path).expanduser()
     try:
-        if path.is_fifo():  # it can be read only once, and opening it may wait for ever
+        if path.is_fifo():  # it can be read only once, and opening it may block forever
             raise failure("file-unreadable", f"`{path}` is a pipe, not a file", help="save its content to a file first")
         with path.open("rb") as file:
             head = file.read(256)
@@ -43,7 +43,7 @@ def readable(path: PathLike, invalid_code: str) -> Path:
     if text.startswith(_LFS_POINTER):
         raise failure(
             "git-lfs-pointer",
-            f"`{path.name}` is a Git LFS pointer, not the file it stands for",
+            f"`{path.name}` is a Git LFS pointer, not the file itself",
             where=str(path),
             evidence=text.decode(errors="replace").strip(),
             help="run `git lfs install && git lfs pull` in the repository it came from",
@@ -61,7 +61,7 @@ def readable(path: PathLike, invalid_code: str) -> Path:
 
 
 def as_list(paths: Iterable[PathLike] | PathLike) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    return [paths] if isinstance(paths, PATHS) else list(paths)
 
 
 def plugin_files(plugins: Iterable[PathLike] | PathLike) -> list[Path]:
@@ -72,7 +72,7 @@ def digest(path: Path) -> str:
     """The file's SHA-256, in hexadecimal."""
     state = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(_CHUNK_BYTES):
             state.update(block)
     return state.hexdigest()
 
@@ -81,9 +81,8 @@ def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any long work, an output that is also an input or that cannot be written."""
     try:
         for source in inputs:
-            if output.resolve() == source.resolve() or (
-                output.exists() and source.exists() and output.samefile(source)
-            ):
+            same_path = output.resolve() == source.resolve()
+            if same_path or (output.exists() and source.exists() and output.samefile(source)):
                 raise failure(
                     "output-overwrites-input",
                     f"writing `{output}` would overwrite `{source}`",
@@ -104,7 +103,7 @@ def _unwritable(path: Path, problem: OSError) -> TrtkitError:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` if the block ends well, and is removed if it does not."""
+    """Write atomically: yield a temporary path that replaces `path` if the block succeeds, and is removed otherwise."""
     scratch = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -130,13 +129,13 @@ def copy(source: Path, path: Path) -> None:
 
 
 def prefix_length(head: bytes) -> int:
-    """The size of the JSON prefix that Ultralytics puts before an engine, with its length field; 0 if none shows."""
+    """The size of the JSON prefix that Ultralytics puts before an engine, with its length field; 0 if there is none."""
     length = int.from_bytes(head[:4], "little")
     return 4 + length if head[4:6] in (b'{"', b"{}") and 2 <= length < 1 << 24 else 0
 
 
 def sniff(path: Path) -> Literal["engine", "checkpoint", "unknown"]:
-    """ONNX has no signature, so it counts as unknown."""
+    """Detect a file's type from its magic bytes. ONNX has none, so it counts as unknown."""
     with path.open("rb") as file:
         head = file.read(8)
     if head.startswith(ENGINE_TAGS) or prefix_length(head):
@@ -147,7 +146,7 @@ def sniff(path: Path) -> Literal["engine", "checkpoint", "unknown"]:
 def _encoding(content: bytes) -> str:
     import chardet
 
-    # A log is nearly all ASCII, which would drown the few words that show its encoding. UTF-16 cannot be cut up so.
+    # A log is nearly all ASCII, so only its other lines are used for detection. UTF-16 cannot be split like that.
     sample = content if content.isascii() or b"\0" in content[:4] else b"".join(_NOT_ASCII.findall(content))
     return chardet.detect(sample, include_encodings=_ENCODINGS.split())["encoding"] or "utf-8"
 
@@ -158,9 +157,9 @@ def read_text(path: PathLike) -> str:
 
 
 def pieces(stream: IO[Any]) -> Iterator[str]:
-    """The text of an open file of any size, a piece at a time."""
+    """Decode an open file of any size, and yield its text in chunks."""
     decoder, only_ascii = None, True
-    while data := stream.read(_PIECE):
+    while data := stream.read(_CHUNK_BYTES):
         if isinstance(data, str):
             yield data
             continue

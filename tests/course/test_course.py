@@ -32,7 +32,7 @@ def bare_machine(monkeypatch, empty_cache):
     """No download is at hand, so `%needs val2017.zip` is a need that is never met."""
     monkeypatch.delenv(needs.STRICT, raising=False)
     monkeypatch.delenv(downloads.FOLDER, raising=False)
-    monkeypatch.setattr(downloads, "_named", {})
+    monkeypatch.setattr(downloads, "_from_folder", {})
 
 
 @pytest.fixture

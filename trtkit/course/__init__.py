@@ -1,11 +1,11 @@
-"""What the course's notebooks use beside their lessons. Names are imported on first use; most need IPython."""
+"""Helpers for the course notebooks. Names are imported on first use; most need IPython."""
 
 from __future__ import annotations
 
 import importlib
 from typing import Any
 
-_HOMES = {
+_MODULES = {
     "download": "downloads",
     "exercise": "exercises",
     "fails": "exercises",
@@ -13,13 +13,13 @@ _HOMES = {
     "start": "lesson",
     "table": "display",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'trtkit.course' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"trtkit.course.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"trtkit.course.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 all went well, 1 a cell failed or never ran, 2 wrong usage."""
     parser = argparse.ArgumentParser(prog="python -m trtkit.course", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    run = commands.add_parser("run", help="execute notebooks side by side, carrying on past failing cells")
+    run = commands.add_parser("run", help="execute notebooks in parallel, continuing after failing cells")
     merge = commands.add_parser("merge", help="give each cell the outputs of the first run in which it ran")
     for command in (run, merge):
         command.add_argument("notebooks", nargs="*", help="paths, or numbers such as 01; default: the whole course")
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     cells = [cell for notebook in notebooks.values() for cell in execute.code_cells(notebook)]
     size = sum((arguments.output / path.name).stat().st_size for path in notebooks)
-    print(f"In all: {_tally(cells)}; {size / 1e6:.2f} MB in {arguments.output}")
+    print(f"In all: {_count_statuses(cells)}; {size / 1e6:.2f} MB in {arguments.output}")
     return int(any(execute.record(cell)["status"] in (execute.FAILED, execute.NOT_REACHED) for cell in cells))
 
 
@@ -66,13 +66,13 @@ def _run(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
     threads = max((os.cpu_count() or 1) // max(min(arguments.jobs, len(notebooks)), 1), 1)
     print(f"Running on {lesson.machine()}", flush=True)
 
-    def one(path: Path) -> None:
+    def run_one(path: Path) -> None:
         execute.execute(notebooks[path], deadline, threads)
         execute.write(notebooks[path], arguments.output / path.name)
         print(_summary(path, notebooks[path]), flush=True)
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        list(pool.map(one, notebooks))
+        list(pool.map(run_one, notebooks))
 
 
 def _merge(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
@@ -89,14 +89,15 @@ def _merge(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
         print(_summary(path, notebook))
 
 
-def _tally(cells: list[Any]) -> str:
+def _count_statuses(cells: list[Any]) -> str:
     counts = collections.Counter(execute.record(cell)["status"] for cell in cells)
     return ", ".join(f"{count} {status}" for status, count in counts.items()) or "no code"
 
 
 def _summary(path: Path, notebook: Any) -> str:
     cells, seconds = execute.code_cells(notebook), notebook.metadata["trtkit"].get("seconds")
-    lines = [f"{path.name}: {_tally(cells)}" + (f" in {seconds} s" if seconds else "")]
+    duration = f" in {seconds} s" if seconds else ""
+    lines = [f"{path.name}: {_count_statuses(cells)}{duration}"]
     groups = collections.defaultdict(list)
     for number, cell in enumerate(cells, start=1):
         record = execute.record(cell)

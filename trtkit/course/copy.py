@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from trtkit import files
-from trtkit.findings import Report, failure, markup, note, terminal
+from trtkit.findings import Report, failure, note, terminal
 from trtkit.findings.result import Result
 
 
@@ -28,11 +29,8 @@ class CourseCopy(Result):
     report: Report
 
     def to_text(self) -> str:
-        kept = f"; {len(self.kept)} were there already" if self.kept else ""
-        return terminal.printable(f"Copied {len(self.copied)} notebooks to {self.folder}{kept}.")
-
-    def to_html(self) -> str:
-        return markup.paragraph(self.to_text())
+        kept = f"; {len(self.kept)} already existed" if self.kept else ""
+        return terminal.printable(f"Copied {terminal.plural(len(self.copied), 'notebook')} to {self.folder}{kept}.")
 
     def to_dict(self) -> dict[str, Any]:
         return {**self.report.to_dict(), "folder": str(self.folder), "copied": self.copied, "kept": self.kept}
@@ -42,18 +40,17 @@ def copy(folder: files.PathLike) -> CourseCopy:
     """Copy each notebook that `folder` lacks. Nothing that exists there is touched."""
     target, sources = Path(folder).expanduser().absolute(), sorted(originals().glob("*.ipynb"))
     if not sources:
-        raise failure("file-not-found", "this installation holds no notebooks", help="reinstall trtkit")
-    copied, kept, changed = [], [], []
+        raise failure("file-not-found", "this installation has no notebooks", help="reinstall trtkit")
+    copied, kept = [], []
     for source in sources:
         path = target / source.name
-        if not _taken(path):
+        if os.path.lexists(path):
+            kept.append(source.name)
+        else:
             files.check_output(path)
             files.copy(source, path)
             copied.append(source.name)
-            continue
-        kept.append(source.name)
-        if not unchanged(path):
-            changed.append(source.name)
+    changed = [name for name in kept if not unchanged(target / name)]
     finding = note(
         "notebook-kept",
         "notebooks that differ from the course's were left as they are",
@@ -69,10 +66,3 @@ def unchanged(path: Path) -> bool:
         return path.read_bytes() == (originals() / path.name).read_bytes()
     except OSError:
         return False
-
-
-def _taken(path: Path) -> bool:
-    try:
-        return path.is_symlink() or path.exists()
-    except OSError:
-        return False  # writing will say why

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -27,26 +28,49 @@ def note_content(title: str, text: str, kind: str = "plain") -> dict[str, str]:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Show rows under a header. Floats get four significant digits."""
+    """Show a table in a notebook. Floats get four significant digits.
+
+    Args:
+        header: the column titles.
+        rows: the cells of each row.
+
+    Example:
+        >>> from trtkit import course
+        >>> course.table(["precision", "error"], [("fp32", 1.2e-7), ("fp16", 0.00098)])  # doctest: +SKIP
+    """
     cells = [[f"{cell:.4g}" if isinstance(cell, float | np.floating) else cell for cell in row] for row in rows]
     html = markup.fragment(markup.table(header, cells))
     display({"text/html": html, "text/plain": terminal.table(header, cells)}, raw=True)
 
 
 def show(pictures: Any, titles: Iterable[object] = (), *, columns: int | None = None) -> None:
-    """Show a dict of pictures by title, or a sequence of them, side by side.
+    """Show images side by side in a notebook.
 
-    A picture is a BGR image, an RGB tensor (3, height, width) in 0..1, or one channel, which is drawn in grey.
+    Args:
+        pictures: a dict of images by title, or a sequence of them. Each is a BGR image, an RGB tensor
+            (3, height, width) in 0..1, or a single channel, which is drawn in grey.
+        titles: the titles, if `pictures` is a sequence.
+        columns: images per row; by default up to 12.
+
+    Raises:
+        TrtkitError: `image-invalid` if an array is not an image; `invalid-argument` if there is none.
+
+    Example:
+        >>> from trtkit import course, examples
+        >>> image, mask = examples.nuclei()
+        >>> course.show({"image": image, "true mask": mask})
+        <IPython.core.display.Image object>
     """
     from matplotlib.figure import Figure
 
-    names = [str(title) for title in (pictures if isinstance(pictures, Mapping) else titles)]
-    arrays = [_drawable(item) for item in (pictures.values() if isinstance(pictures, Mapping) else pictures)]
+    if isinstance(pictures, Mapping):
+        titles, pictures = pictures.keys(), pictures.values()
+    names, arrays = [str(title) for title in titles], [_drawable(item) for item in pictures]
     if not arrays:
         raise failure("invalid-argument", "there is no picture to show")
     columns = min(columns or 12, len(arrays))
-    rows, shapes = -(-len(arrays) // columns), [array.shape[1] / array.shape[0] for array in arrays]
-    widths = [max(shapes[column::columns]) for column in range(columns)]
+    rows, aspects = math.ceil(len(arrays) / columns), [array.shape[1] / array.shape[0] for array in arrays]
+    widths = [max(aspects[column::columns]) for column in range(columns)]
     height = min(_WIDTH / sum(widths), _MAX_HEIGHT)
     figure = Figure((height * sum(widths), rows * (height + _TITLE_HEIGHT if names else height)), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, width_ratios=widths).ravel()

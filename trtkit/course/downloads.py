@@ -1,4 +1,4 @@
-"""Official weights and full data sets, from their own homes or from a folder. No lesson depends on them."""
+"""Downloading official weights and full data sets, or taking them from a local folder. No lesson depends on them."""
 
 from __future__ import annotations
 
@@ -60,38 +60,51 @@ FILES = {
     ),
 }
 
-_named: dict[str, Path] = {}  # what `download` was given a folder for
+_from_folder: dict[str, Path] = {}  # the files that `download` was given a folder for
 
 
-def on_hand(name: str) -> Path | None:
-    """The file, unchecked, if it can be had without the network."""
+def local_copy(name: str) -> Path | None:
+    """The file's path, without checking its checksum, if it is available offline."""
     chosen = os.environ.get(FOLDER)
-    places = (_named.get(name), Path(chosen).expanduser() / name if chosen else None, _stored(name))
-    return next((path for path in places if path and path.is_file()), None)
+    candidates = (_from_folder.get(name), Path(chosen).expanduser() / name if chosen else None, _cache_path(name))
+    return next((path for path in candidates if path and path.is_file()), None)
 
 
 def download(name: str, folder: files.PathLike | None = None) -> Path:
-    """The path of a file with the right checksum, fetched once into trtkit's cache unless it is at hand.
+    """Get an official weights file or data set, downloading it into trtkit's cache if it is not available offline.
 
     Args:
+        name: "yolo26n.pt", "yolov8n.pt", "mnist.npz", "val2017.zip" or "annotations_trainval2017.zip".
         folder: take the file from here, and never from the network. `TRTKIT_COURSE_DATA` names a folder to try first.
+
+    Returns:
+        The path of the file, whose checksum has been verified.
+
+    Raises:
+        TrtkitError: `download-failed`; `checksum-mismatch`; `file-not-found` if `folder` lacks the file;
+            `invalid-argument` for an unknown name.
+
+    Example:
+        >>> from trtkit import course
+        >>> course.download("yolo26n.pt").name  # doctest: +SKIP
+        'yolo26n.pt'
     """
     if name not in FILES:
         raise failure("invalid-argument", f"there is no download named `{name}`", help=f"use {', '.join(FILES)}")
-    remote, stored = FILES[name], _stored(name)
-    path = on_hand(name) if folder is None else Path(folder).expanduser() / name
-    if path is None or (path == stored and folder is None):
-        _fetch(remote, stored)
-        return stored
+    remote, cached = FILES[name], _cache_path(name)
+    path = local_copy(name) if folder is None else Path(folder).expanduser() / name
+    if path is None or (path == cached and folder is None):
+        _fetch(remote, cached)
+        return cached
     if (digest := files.digest(files.readable(path, "checksum-mismatch"))) != remote.sha256:
-        evidence = f"{path.stat().st_size} bytes, SHA-256 {digest}\nneeded: {remote.size} bytes, {remote.sha256}"
+        evidence = f"{path.stat().st_size} bytes, SHA-256 {digest}\nexpected: {remote.size} bytes, {remote.sha256}"
         raise _mismatch(f"`{path}`", evidence, remote)
     if folder is not None:
-        _named[name] = path.absolute()
+        _from_folder[name] = path.absolute()
     return path
 
 
-def _stored(name: str) -> Path:
+def _cache_path(name: str) -> Path:
     return cache.folder().with_name("downloads") / name
 
 

@@ -1,4 +1,4 @@
-"""Running notebooks to their end, whatever fails, and recording what became of each cell."""
+"""Executing notebooks to the end, even after a cell fails, and recording the status of each cell."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from trtkit import files
 from trtkit.course import lesson, scrub
-from trtkit.files import read_text
 from trtkit.findings import failure
 
 VERSION = 1  # of what is recorded under `trtkit` in the metadata of a notebook and its cells
@@ -23,11 +22,11 @@ RAN, SKIPPED, FAILED, NOT_REACHED = "ran", "skipped", "failed", "not reached"
 
 
 def read(path: Path) -> Any:
-    text = read_text(path)
+    text = files.read_text(path)
     try:
         notebook = nbformat.reads(text, as_version=4)
         nbformat.validate(notebook)  # reading only logs what is invalid
-    except Exception as problem:  # nbformat meets a wrong value with whatever error it happens to cause
+    except Exception as problem:  # nbformat raises many types of exception for invalid content
         raise failure("file-unreadable", f"`{path.name}` is not a notebook", evidence=str(problem)[:200]) from None
     if notebook.metadata.get("trtkit", {}).get("version", VERSION) != VERSION:
         raise failure("file-unreadable", f"`{path.name}` was recorded by another version of trtkit")
@@ -80,15 +79,15 @@ def execute(notebook: Any, deadline: float, threads: int) -> None:
             client.execute(cwd=folder, env=_environment(threads), cleanup_kc=True)
         except (CellTimeoutError, DeadKernelError, RuntimeError) as problem:
             reason = "time ran out" if isinstance(problem, CellTimeoutError) else f"the kernel stopped: {problem}"
-            for cell in [cell for cell in code_cells(notebook) if record(cell)["status"] == NOT_REACHED][:1]:
-                cell.metadata["trtkit"] = {"status": FAILED, "error": reason}
+            if unfinished := [cell for cell in code_cells(notebook) if record(cell)["status"] == NOT_REACHED]:
+                unfinished[0].metadata["trtkit"] = {"status": FAILED, "error": reason}
         scrub.scrub(notebook, Path(folder))
     seconds = round(time.monotonic() - began, 1)
     notebook.metadata["trtkit"] = {"version": VERSION, "machine": lesson.machine(), "seconds": seconds}
 
 
 def _environment(threads: int) -> dict[str, str]:
-    """The kernel imports this very trtkit, and finds folders that were named relative to where we are."""
+    """The kernel imports this copy of trtkit. Relative paths are made absolute, since it runs in another folder."""
     variables = {"OMP_NUM_THREADS": str(threads), "YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", **os.environ}
     paths = [str(Path(__file__).resolve().parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     variables["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in paths if path)

@@ -8,10 +8,10 @@ from typing import Any
 
 from IPython.display import display
 
-from trtkit.course import display as showing
+from trtkit.course.display import note
 from trtkit.findings import TrtkitError
 
-_LONGEST = 700  # characters of an exception's message
+_MAX_MESSAGE_LENGTH = 700
 
 
 class Exercise:
@@ -21,49 +21,79 @@ class Exercise:
         self._test = test
 
     def __call__(self, *answers: Any) -> None:
-        """Judge the reader's answer. A blank or wrong one gets a note, so that Run All goes on."""
+        """Check the reader's answer. A blank or wrong one gets a note, so that Run All goes on."""
         try:
             if any(answer is ... for answer in answers):
                 raise NotImplementedError
             self._test(*answers)
         except NotImplementedError:
-            showing.note("Your turn.", "Fill in the cell above, and run it again.")
+            note("Your turn.", "Fill in the cell above, and run it again.")
         except (AssertionError, TrtkitError) as problem:
-            showing.note("Not yet.", str(problem) or "The answer does not pass the check.", "wrong")
+            note("Not yet.", str(problem) or "The answer does not pass the check.", "wrong")
         else:
-            showing.note("Correct.", "", "right")
+            note("Correct.", "", "right")
 
     def solution(self, *answers: Any) -> None:
-        """Judge the course's own answer, which has to pass."""
+        """Check the course's own answer, which has to pass."""
         self._test(*answers)
-        showing.note("The solution passes the check.", "", "right")
+        note("The solution passes the check.", "", "right")
 
 
 def exercise(test: Callable[..., object]) -> Exercise:
-    """Decorate a check. A blank answer is `...`, or a function that raises `NotImplementedError`."""
+    """Turn a function that asserts on an answer into an exercise check.
+
+    Args:
+        test: takes the answer and asserts that it is right, with a hint as each assertion's message.
+
+    Returns:
+        A check. Calling it with an answer shows a note, and does not raise for a wrong answer or a blank one: `...`,
+        or a function that raises `NotImplementedError`. Its `solution(answer)` raises if the answer is wrong.
+
+    Example:
+        >>> from trtkit import course
+        >>> @course.exercise
+        ... def check(size):
+        ...     assert size % 32 == 0, "The size must be a multiple of the stride."
+        >>> check(640)
+        {...Correct...}
+    """
     return Exercise(test)
 
 
 @contextlib.contextmanager
 def fails(expected: str | type[Exception] = Exception, saying: str = "") -> Iterator[None]:
-    """The block must raise: a `TrtkitError` with the code `expected`, or that exception. The error is shown.
+    """A `with` block that must raise. The error is shown, and the notebook continues.
 
-    Any other error, or one whose text lacks `saying`, is raised as usual.
+    Args:
+        expected: a finding code that the `TrtkitError` must have, or an exception type.
+        saying: text that the error's message must contain. An error that does not match is raised as usual.
+
+    Returns:
+        A context manager.
+
+    Raises:
+        AssertionError: if the block raises nothing.
+
+    Example:
+        >>> import trtkit
+        >>> with trtkit.course.fails("file-not-found"):
+        ...     trtkit.load("missing.onnx")
+        {...Failed, as intended...
     """
     try:
         yield
     except Exception as problem:
         if isinstance(expected, str):
-            right = isinstance(problem, TrtkitError) and expected in problem.report.codes
+            matches = isinstance(problem, TrtkitError) and expected in problem.report.codes
         else:
-            right = isinstance(problem, expected)
-        if not right or saying not in str(problem):
+            matches = isinstance(problem, expected)
+        if not matches or saying not in str(problem):
             raise
         if isinstance(problem, TrtkitError):
-            showing.note("Failed, as intended:", "")
+            note("Failed, as intended:", "")
             display(problem.report)
         else:
             text = str(problem).strip()
-            showing.note("Failed, as intended:", f"{type(problem).__name__}: {text[:_LONGEST]}", "wrong")
+            note("Failed, as intended:", f"{type(problem).__name__}: {text[:_MAX_MESSAGE_LENGTH]}", "wrong")
     else:
         raise AssertionError("this was meant to fail, and did not")

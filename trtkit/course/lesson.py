@@ -1,11 +1,10 @@
-"""`start`, the first call of every notebook, and the `%needs` line that it brings."""
+"""`start`, the first call of every notebook, and the `%needs` magic that it registers."""
 
 from __future__ import annotations
 
 import platform
 import re
 from pathlib import Path
-from typing import Any
 
 from IPython import get_ipython
 
@@ -20,7 +19,21 @@ SKIPPED = "trtkit_skipped"  # in a note's metadata: the needs that were not met
 
 
 def start(name: str) -> Path:
-    """Turn on `%needs` and the explanation of errors, say what this machine has, and return a folder for new files."""
+    """Set up a course notebook: turn on `%needs` and error explanations, and show this machine's GPU and TensorRT.
+
+    Args:
+        name: the lesson's name, of letters, digits and hyphens.
+
+    Returns:
+        A new or existing folder for the lesson's files, normally `work/NAME`.
+
+    Raises:
+        TrtkitError: `invalid-argument` outside IPython, or for an invalid name.
+
+    Example:
+        >>> from trtkit import course
+        >>> work = course.start("01")  # doctest: +SKIP
+    """
     shell = get_ipython()
     if shell is None:
         raise failure("invalid-argument", "course.start() works only in a notebook", help="run `trtkit course`")
@@ -31,7 +44,7 @@ def start(name: str) -> Path:
     shell.register_magic_function(_needs, magic_name="needs")
     shell.extension_manager.load_extension("trtkit")
     display.note("Ran with:", machine())
-    among_originals = Path.cwd().resolve() == copy.originals().resolve()  # what is packaged stays free of litter
+    among_originals = Path.cwd().resolve() == copy.originals().resolve()  # keep generated files out of the package
     root = cache.folder().with_name("course") if among_originals else Path("work")
     files.write(root / name / ".gitignore", "*\n")
     return root / name
@@ -58,7 +71,7 @@ def skip(wanted: list[str]) -> None:
     reasons = " and ".join(dict.fromkeys(unmet.values()))
     if needs.required().intersection(unmet):
         raise failure("cell-skipped", f"this cell needs {reasons}", evidence=f"{needs.STRICT} forbids skipping it")
-    metadata: dict[str, Any] = {SKIPPED: list(unmet)}
+    metadata = {SKIPPED: list(unmet)}
     display.note("Skipped.", f"This cell needs {reasons}. The lesson goes on without it.", "skip", metadata)
 
 

@@ -6,7 +6,6 @@ import importlib.util
 import os
 import re
 import shutil
-from collections.abc import Iterable
 
 from trtkit.course import downloads
 from trtkit.cuda.driver import find_gpu
@@ -39,9 +38,9 @@ def declared(source: str) -> list[str]:
     return match[1].split() if match else []
 
 
-def missing(needs: Iterable[str]) -> dict[str, str]:
+def missing(needs: list[str]) -> dict[str, str]:
     """For each need that is not met, what is lacking and how to get it."""
-    return {need: reason for need in _checked(needs, "%needs") if (reason := _lack(need))}
+    return {need: reason for need in _checked(needs, "%needs") if (reason := _why_missing(need))}
 
 
 def required() -> set[str]:
@@ -52,20 +51,19 @@ def required() -> set[str]:
     return set() if words == ["0"] else set(_checked(words, STRICT))
 
 
-def _checked(needs: Iterable[str], where: str) -> list[str]:
-    needs = list(needs)
+def _checked(needs: list[str], where: str) -> list[str]:
     if unknown := [need for need in needs if need not in KNOWN]:
         raise failure("invalid-argument", f"{where} does not know `{unknown[0]}`", help=f"use {', '.join(KNOWN)}")
     return needs
 
 
-def _lack(need: str) -> str:
+def _why_missing(need: str) -> str:
     if need in ("gpu", "tensorrt"):
-        return _tensorrt_lack(to_run=need == "gpu")
+        return _why_tensorrt_missing(to_run=need == "gpu")
     if need in _PROGRAMS:
         return "" if shutil.which(need) else f"the program {need}"
     if need in downloads.FILES:
-        if downloads.on_hand(need):
+        if downloads.local_copy(need):
             return ""
         return f'the file {need} ({downloads.FILES[need]}): run course.download("{need}") to fetch it'
     title, command = _PACKAGES[need]
@@ -73,7 +71,7 @@ def _lack(need: str) -> str:
     return "" if spec and spec.origin else f"{title} ({command})"
 
 
-def _tensorrt_lack(*, to_run: bool) -> str:
+def _why_tensorrt_missing(*, to_run: bool) -> str:
     gpu, flavours = find_gpu(), installed()
     if to_run and not gpu:
         return "an NVIDIA GPU"

@@ -1,4 +1,4 @@
-"""Making a notebook's outputs fit to publish: no paths of the machine, and nothing that needs its kernel."""
+"""Cleaning a notebook's outputs for publishing: no local paths, and nothing that needs a running kernel."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from trtkit.engine import cache
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _ROOTS = "home|Users|root|tmp|var|opt|usr|mnt|srv|work|workspace|data|scratch|private"
-_STRAY = re.compile(rf"(?<![\w./<~…-])/(?:{_ROOTS})/(?:[\w.@+-]+/)+")
+_ABSOLUTE_PATH = re.compile(rf"(?<![\w./<~…-])/(?:{_ROOTS})/(?:[\w.@+-]+/)+")
 
 
 def scrub(notebook: Any, folder: Path) -> None:
@@ -27,12 +27,12 @@ def scrub(notebook: Any, folder: Path) -> None:
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [nbformat.from_dict(_walk(_still(output), clean)) for output in cell.outputs]
+            cell.outputs = [nbformat.from_dict(_walk(_static_output(output), clean)) for output in cell.outputs]
             cell.metadata = nbformat.from_dict(_walk(cell.metadata, clean))
 
 
-def _still(output: Any) -> Any:
-    """A note in place of a widget or of Netron, which would be dead in a saved notebook. A still picture stays."""
+def _static_output(output: Any) -> Any:
+    """A note in place of a widget or of Netron, which would not work in a saved notebook. A static image is kept."""
     data = output.get("data", {})
     html = data.get("text/html", "")
     if _WIDGET in data:
@@ -61,7 +61,7 @@ def _cleaner(folder: Path) -> Callable[[str], str]:
         Path(sys.prefix): "ENV",
         **dict.fromkeys(map(Path, site.getsitepackages()), "site-packages"),
         cache.folder().parent: "CACHE",
-        **{path.parent: "…" for path in map(downloads.on_hand, downloads.FILES) if path},
+        **{path.parent: "…" for path in map(downloads.local_copy, downloads.FILES) if path},
         folder: ".",
     }
     with contextlib.suppress(RuntimeError):
@@ -74,7 +74,7 @@ def _cleaner(folder: Path) -> Callable[[str], str]:
         pieces = re.split(r"(base64,[\w+/=]+|\x1b\[[\d;]*m)", text)  # pictures and colours stay as they are
         for index in range(0, len(pieces), 2):
             piece = known.sub(lambda match: texts[match[0]], pieces[index])
-            pieces[index] = _STRAY.sub("…/", piece)
+            pieces[index] = _ABSOLUTE_PATH.sub("…/", piece)
         return "".join(pieces)
 
     return clean

@@ -11,7 +11,17 @@ __all__ = ["network", "trained"]
 
 
 def network() -> nn.Sequential:
-    """Untrained. It takes (batch, 1, 28, 28) in 0..1, light ink on black, and gives ten logits."""
+    """The architecture of the bundled digit classifier.
+
+    Returns:
+        An untrained module from (batch, 1, 28, 28) in 0..1, light ink on black, to ten logits.
+
+    Example:
+        >>> import torch
+        >>> from trtkit.examples import digits
+        >>> digits.network()(torch.zeros(2, 1, 28, 28)).shape
+        torch.Size([2, 10])
+    """
     return nn.Sequential(
         *(nn.Conv2d(1, 16, 5), nn.ReLU(), nn.MaxPool2d(2)),
         *(nn.Conv2d(16, 32, 5), nn.ReLU(), nn.MaxPool2d(2)),
@@ -20,5 +30,14 @@ def network() -> nn.Sequential:
 
 
 def trained() -> nn.Sequential:
-    """The network with the weights of `mnist.onnx`, in evaluation mode."""
+    """The bundled digit classifier as a torch module.
+
+    Returns:
+        The network with the weights of `mnist.onnx`, in evaluation mode.
+
+    Example:
+        >>> from trtkit.examples import digits
+        >>> digits.trained().training
+        False
+    """
     return restore(network(), mnist_model())

@@ -21,20 +21,46 @@ NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight",
 
 _HEIGHTS = (0.11, 0.19)  # of a digit, as a share of the scene's longer side
 _INK = ((0, 20, 160), (60, 80, 235))  # the darkest and lightest red, in BGR; reversed, they are blue
-_TRIES = 30
+_MAX_TRIES = 30
 
 
 def digit_yolo() -> Path:
-    """A trained detector in ONNX, laid out as YOLOv8 is: `images` (1, 3, 160, 160) to `output0` (1, 14, 400)."""
+    """A small YOLO that was trained to detect the red digits of `digit_scene`.
+
+    Returns:
+        The path of an ONNX model with YOLOv8's layout: `images` (1, 3, 160, 160) to `output0` (1, 14, 400).
+
+    Example:
+        >>> from trtkit.examples import scenes
+        >>> scenes.digit_yolo().name
+        'digit_yolo.onnx'
+    """
     return data_path("digit_yolo.onnx")
 
 
 def digit_scene(
     seed: int = 0, size: tuple[int, int] = (270, 480), *, red: int = 4, blue: int = 2, held_out: bool = True
 ) -> tuple[np.ndarray, Detections]:
-    """A BGR image of `size` (height, width), and the boxes of its red digits. Digits that find no room are left out.
+    """Draw a scene of red and blue handwritten digits. Digits that do not fit are left out.
 
-    The same seed gives the same scene. `held_out` draws on the 1,000 digits that no model here was trained on.
+    Args:
+        seed: the same seed gives the same scene.
+        size: the height and width.
+        red: the number of red digits, which are the objects to detect.
+        blue: the number of blue digits, which are distractors.
+        held_out: use the 1,000 digits that no bundled model was trained on.
+
+    Returns:
+        A BGR image, and the ground-truth boxes of its red digits.
+
+    Raises:
+        TrtkitError: `invalid-argument` if a side is below 32, or more than four times the other.
+
+    Example:
+        >>> from trtkit.examples import scenes
+        >>> image, truth = scenes.digit_scene(seed=1, red=3)
+        >>> image.shape, len(truth)
+        ((270, 480, 3), 3)
     """
     if min(size) < 32 or min(size) < max(size) / 4:
         message = f"a scene needs sides of 32 or more, and one at most four times the other, not {size}"
@@ -63,7 +89,24 @@ def digit_scene(
 def digit_scenes(
     count: int, size: tuple[int, int] = (270, 480), *, held_out: bool = True
 ) -> list[tuple[np.ndarray, Detections]]:
-    """The scenes with seeds 0 to `count` - 1, each with its true boxes."""
+    """Draw several scenes with `digit_scene`.
+
+    Args:
+        count: the number of scenes. Their seeds are 0 to `count` - 1.
+        size: the height and width.
+        held_out: use the 1,000 digits that no bundled model was trained on.
+
+    Returns:
+        A list of (BGR image, ground-truth boxes) pairs.
+
+    Raises:
+        TrtkitError: `invalid-argument` if a side is below 32, or more than four times the other.
+
+    Example:
+        >>> from trtkit.examples import scenes
+        >>> [image.shape for image, truth in scenes.digit_scenes(2, (160, 160))]
+        [(160, 160, 3), (160, 160, 3)]
+    """
     return [digit_scene(seed, size, held_out=held_out) for seed in range(count)]
 
 
@@ -76,9 +119,9 @@ def _glyphs(held_out: bool) -> tuple[list[Image.Image], np.ndarray]:
 
 
 def _free_corner(taken: np.ndarray, height: int, width: int, rng: np.random.Generator) -> tuple[int, int] | None:
-    """Claim a place that touches no other digit, and return its left and top."""
+    """Reserve an area that touches no other digit, and return its left and top."""
     gap = max(taken.shape) // 40
-    for _ in range(_TRIES):
+    for _ in range(_MAX_TRIES):
         top, left = int(rng.integers(taken.shape[0] - height + 1)), int(rng.integers(taken.shape[1] - width + 1))
         if not taken[top : top + height, left : left + width].any():
             taken[max(top - gap, 0) : top + height + gap, max(left - gap, 0) : left + width + gap] = True

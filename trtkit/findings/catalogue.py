@@ -7,13 +7,14 @@ reason printed with each finding; the rest completes the code's page.
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Entry:
+class CodePage:
     code: str
     topic: str
     page: str
@@ -24,15 +25,15 @@ class Entry:
 
 
 @functools.cache
-def entries() -> dict[str, Entry]:
-    found: dict[str, Entry] = {}
+def entries() -> dict[str, CodePage]:
+    found: dict[str, CodePage] = {}
     for path in sorted(Path(__file__).with_name("codes").glob("*.md")):
         title, *sections = re.split(r"^## ", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
         for section in sections:
             code, _, page = section.partition("\n")
             if code in found:
                 raise ValueError(f"{code} is described twice, the second time in {path.name}")
-            found[code] = Entry(code, title.strip("# \n"), page.strip())
+            found[code] = CodePage(code, title.strip("# \n"), page.strip())
     return found
 
 
@@ -43,10 +44,7 @@ def manual() -> str:
         "A code never changes its meaning. This page is generated from `trtkit/findings/codes/` by\n"
         "`python -m trtkit.findings > docs/reference/codes.md`.",
     ]
-    topic = None
-    for entry in entries().values():
-        if entry.topic != topic:
-            topic = entry.topic
-            parts.append(f"## {topic}")
-        parts.append(f"### {entry.code}\n\n{entry.page}")
+    for topic, pages in itertools.groupby(entries().values(), lambda entry: entry.topic):
+        parts.append(f"## {topic}")
+        parts += [f"### {entry.code}\n\n{entry.page}" for entry in pages]
     return "\n\n".join(parts) + "\n"

@@ -39,7 +39,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """An empty `header` is left out."""
 
     def line(tag: str, cells: Sequence[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>" if cells else ""
+        content = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+        return f"<tr>{content}</tr>" if cells else ""
 
     return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
 

@@ -15,7 +15,17 @@ _SEVERITIES: tuple[str, ...] = get_args(Severity)
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that was found: what, where, the evidence for it, and what to do."""
+    """One diagnostic message: what was found, where, the evidence, and what to do.
+
+    Attributes:
+        code: a stable identifier, such as "shape-out-of-profile". `trtkit.explain(code)` describes it.
+        severity: "error", "warning" or "note".
+        message: the problem, in one line.
+        where: its location, such as a file or a node.
+        evidence: the values or log lines that show it.
+        help: what to do about it.
+        why: the catalogue's one-line explanation of the code.
+    """
 
     code: str
     severity: Severity
@@ -30,15 +40,17 @@ class Finding:
 
     @property
     def why(self) -> str:
-        """The catalogue's one-line reason for this kind of finding."""
+        """The catalogue's one-line explanation of the code."""
         entry = catalogue.entries().get(self.code)
         return entry.why if entry else ""
 
     def to_dict(self) -> dict[str, str]:
+        """The fields as a dict, as in a command's JSON."""
         return asdict(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Finding:
+        """Make a finding from `data`, the result of `to_dict`. Unknown keys are ignored."""
         return cls(**{field.name: data[field.name] for field in fields(cls) if field.name in data})
 
     def _details(self) -> list[tuple[str, str]]:
@@ -46,9 +58,11 @@ class Finding:
         return [(label, text) for label, text in rows if text]
 
     def to_text(self, *, colour: bool = False) -> str:
+        """The finding as text for a terminal, with ANSI colours if `colour` is set."""
         return terminal.finding(self.severity, self.code, self.message, self._details(), colour=colour)
 
     def to_html(self) -> str:
+        """The finding as HTML, without a style sheet."""
         return markup.finding(self.severity, self.code, self.message, self._details())
 
     def __str__(self) -> str:
@@ -71,7 +85,15 @@ def note(code: str, message: str, *, where: str = "", evidence: str = "", help: 
 
 
 class Report:
-    """Findings without repeats: errors, then warnings, then notes, each in the order given."""
+    """A sequence of findings without duplicates: errors, then warnings, then notes, each in the order given.
+
+    Attributes:
+        findings: all of them, as a tuple. The report itself can be iterated and indexed too.
+        errors: those whose severity is "error".
+        warnings: those whose severity is "warning".
+        codes: the code of each finding.
+        ok: True if there is no error.
+    """
 
     def __init__(self, findings: Iterable[Finding] = ()) -> None:
         self.findings: tuple[Finding, ...] = tuple(
@@ -101,15 +123,19 @@ class Report:
             raise TrtkitError(self)
 
     def to_dict(self) -> dict[str, Any]:
+        """The findings as a list of dicts, under the key "findings"."""
         return {"findings": [finding.to_dict() for finding in self.findings]}
 
     def to_json(self) -> str:
+        """The result of `to_dict` as indented JSON text."""
         return json.dumps(self.to_dict(), indent=2)
 
     def to_text(self, *, colour: bool = False) -> str:
+        """The findings as text for a terminal, with ANSI colours if `colour` is set."""
         return "\n\n".join(finding.to_text(colour=colour) for finding in self.findings) or "No problems found."
 
     def to_html(self) -> str:
+        """The findings as HTML, without a style sheet."""
         return "".join(finding.to_html() for finding in self.findings) or markup.paragraph("No problems found.")
 
     def __iter__(self) -> Iterator[Finding]:
@@ -129,7 +155,20 @@ class Report:
 
 
 class TrtkitError(Exception):
-    """An action could not finish. `report` says why, likeliest cause first."""
+    """Raised when an action cannot finish.
+
+    Attributes:
+        report: the findings that say why, likeliest cause first.
+        code: the code of the first finding.
+
+    Example:
+        >>> import trtkit
+        >>> try:
+        ...     trtkit.inspect("missing.engine")
+        ... except trtkit.TrtkitError as problem:
+        ...     print(problem.code)
+        file-not-found
+    """
 
     def __init__(self, report: Report | Finding | Iterable[Finding]) -> None:
         if not isinstance(report, Report):
@@ -147,7 +186,7 @@ class TrtkitError(Exception):
 
 
 def as_warning(finding: Finding) -> Finding:
-    """An error as a warning, for what did not stop the work. Any other finding stays as it is."""
+    """Downgrade an error to a warning, for a problem that did not stop the work. Other findings are unchanged."""
     return replace(finding, severity="warning") if finding.severity == "error" else finding
 
 

@@ -10,7 +10,7 @@ _COLOURS = {"error": "31", "warning": "33", "note": "36"}
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that a name from a model or a log cannot drive the terminal."""
+    """Escape control characters, so that a name from a model or a log cannot inject terminal escape sequences."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
