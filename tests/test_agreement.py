@@ -3,10 +3,11 @@
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import trtkit
 from tests.support import faults, models
-from tests.support.helpers import fails
+from tests.support.helpers import command_json, fails
 from tests.support.images import picture
 from trtkit import examples, graph
 from trtkit.crash.case import Case
@@ -104,6 +105,13 @@ def test_fix_compare_and_deploy_all_take_images_of_digits(tmp_path):
     quantised = trtkit.fix(examples.mnist_model(), precision="int8", images=images, simplify=False)
     assert quantised.verified and trtkit.compare(examples.mnist_model(), quantised, images=images).task.agreed == 20
     assert trtkit.deploy(examples.mnist_model(), tmp_path, precision="int8", images=images).stage("fix").status == "ok"
+
+
+@pytest.mark.parametrize("name", ["benchmark", "profile"])
+def test_benchmark_and_profile_both_time_an_image_in_a_classifier(name, tmp_path):
+    Image.fromarray(picture(70, 150)).save(tmp_path / "wide.png")
+    status, data = command_json(name, examples.mnist_model(), "--image", tmp_path / "wide.png", "--runs", 3)
+    assert (status, data["shapes"]["image"]) == (0, [70, 150, 3])
 
 
 # Rewrites
