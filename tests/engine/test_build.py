@@ -88,7 +88,7 @@ def test_external_weights_in_an_awkward_folder(tmp_path, precision, empty_cache)
     with fails("output-overwrites-input"):
         trtkit.build(path, weights)
     weights.write_bytes(weights.read_bytes()[:-4])
-    with fails("external-data-missing", "cut short"):
+    with fails("external-data-missing", "truncated"):
         trtkit.build(path)
     weights.unlink()
     with fails("external-data-missing", "权重.bin"):
@@ -203,7 +203,7 @@ def test_another_interpreter_needs_only_tensorrt_numpy_and_onnx(tmp_path):
         (DYNAMIC, {"x": RANGE[:2]}, "profile-invalid", "three"),
         (DYNAMIC, {"x": (3, 8, 8)}, "profile-invalid", "4 axes"),
         (DYNAMIC, {"x": (-1, 3, 8, 8)}, "profile-invalid", "-1"),
-        (DYNAMIC, {"x": (1.5, 3, 8, 8)}, "profile-invalid", "whole numbers"),
+        (DYNAMIC, {"x": (1.5, 3, 8, 8)}, "profile-invalid", "integers"),
         (DYNAMIC, RANGE, "profile-invalid", "by input name"),
         (DYNAMIC, [{"x": RANGE}, {}], "profile-missing", "profile 1"),
         (DYNAMIC, {"x": (1, 1, 8, 8)}, "static-model-with-shapes", "axis 1"),
@@ -230,7 +230,7 @@ def test_an_input_that_holds_a_shape_needs_its_range():
     [
         (b"", "onnx-invalid", "empty"),
         (LFS_POINTER, "git-lfs-pointer", "git lfs pull"),
-        (models.conv().SerializeToString()[:500], "onnx-invalid", "cut short"),
+        (models.conv().SerializeToString()[:500], "onnx-invalid", "truncated"),
         (b"PK\x03\x04" + bytes(40), "onnx-invalid", "checkpoint"),
         (b"ftrt" + bytes(80), "onnx-invalid", "engine"),
     ],

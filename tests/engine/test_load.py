@@ -59,14 +59,14 @@ def test_an_ultralytics_prefix_is_read_and_skipped(engine, tmp_path):
 def test_a_truncated_engine_is_named_without_a_gpu(engine, tmp_path):
     for content in (engine[:-1], engine[:20], prefixed(engine, a=1)[:-1], prefixed(engine, a="b" * 99)[:50]):
         (tmp_path / "a.engine").write_bytes(content)
-        with fails("engine-file-invalid", "cut short"):
+        with fails("engine-file-invalid", "truncated"):
             trtkit.load(tmp_path / "a.engine")
 
 
 def test_a_real_8_5_header(engine_from_8_5, tmp_path):
     assert plan.read(engine_from_8_5).version == "8.5.3.1"
     (tmp_path / "a.engine").write_bytes(engine_from_8_5.read_bytes()[:-1])
-    with fails("engine-file-invalid", "cut short"):
+    with fails("engine-file-invalid", "truncated"):
         plan.read(tmp_path / "a.engine")
 
 

@@ -330,7 +330,7 @@ def test_any_combination_is_judged_and_each_error_has_a_fix(**options):
 
 
 def test_every_row_has_a_source_or_is_unconfirmed():
-    data = compatibility.data()
+    data = compatibility.table("compatibility")
     for row in itertools.chain.from_iterable(rows for name, rows in data.items() if name != "sources"):
         assert row["sources"] or row["unconfirmed"]
         assert set(row["sources"]) <= set(data["sources"])

@@ -46,7 +46,7 @@ def test_an_edit_lists_its_changes_and_leaves_its_input(tmp_path):
     for given in (CHAIN, tmp_path / "m.onnx"):
         edit = graph.fold_constants(given)
         assert (kinds(edit), edit.verified) == (["Mul", "Relu", "Sub"], True)
-        assert edit.changes == ["folded into constants: 1 Add", "removed 1 unused nodes"]
+        assert edit.changes == ["folded into constants: 1 Add", "removed 1 unused node"]
     assert CHAIN.SerializeToString() == (tmp_path / "m.onnx").read_bytes() == before
     with fails("output-overwrites-input"):
         edit.save(tmp_path / "m.onnx")
@@ -240,7 +240,7 @@ def baked(name):
 
 @pytest.mark.parametrize("size", [None, 4])
 @pytest.mark.parametrize("name", BAKED)
-def test_a_baked_batch_is_repaired(name, size):
+def test_a_hard_coded_batch_is_fixed(name, size):
     assert sources.read(proven(baked(name), axes.resize, {0: size}).model).inputs["x"].shape == (size or -1, 3, 8, 8)
 
 
@@ -255,9 +255,9 @@ def test_a_model_that_mixes_its_batch_is_refused():
         graph.set_batch(model("(float[1, 4] x) => (float[1, 4] y) { y = Softmax<axis = 0>(x) }"), "dynamic")
 
 
-def agree(wanted, got):
+def agree(expected, actual):
     comparator = Comparator(EDIT, {})
-    comparator.add({"y": wanted}, {"y": got})
+    comparator.add({"y": expected}, {"y": actual})
     return not comparator.errors
 
 
@@ -282,7 +282,7 @@ def test_dynamic_axes_become_static():
     assert fixed.verified and sources.read(fixed).outputs["y"].shape == (2, 16, 8, 10)
 
 
-def test_a_baked_size_is_repaired_and_the_limit_of_the_check_is_stated():
+def test_a_hard_coded_size_is_fixed_and_the_limit_of_the_check_is_stated():
     def attention(height, width):
         text = f"""(float[1, 3, {height}, {width}] x) => (float[1, 3, {height}, {width}] y) {{
             p = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) a = Reshape(p, flat) b = Softmax(a)

@@ -144,7 +144,7 @@ def test_samples_follow_a_new_batch_and_size():
     assert "calibrated on 3 inputs" in edit.changes[-1] and sources.read(edit).inputs["x"].shape == (2, 3, 12, 12)
 
 
-def test_fix_says_what_it_could_not_mend():
+def test_fix_says_what_it_could_not_fix():
     edit = trtkit.fix(models.model("(float[2, 2] x) => (float y) { y = Det(x) }"), target="8.5")
     assert [finding.code for finding in edit.report.errors] == ["unsupported-op"]
 

@@ -80,11 +80,11 @@ def relabelled():
     return proto
 
 
-THROUGH_A_BODY = f"""{VECTOR} {{ y = If(c) <then_branch = t () => (float[4] a) {{ a = Neg(z) }},
+THROUGH_A_SUBGRAPH = f"""{VECTOR} {{ y = If(c) <then_branch = t () => (float[4] a) {{ a = Neg(z) }},
     else_branch = e () => (float[4] b) {{ b = Neg(x) }}> z = Neg(y) }}"""
 REFUSED = {
     "cycle": (model(f"{VECTOR} {{ a = Add(x, y) y = Neg(a) }}"), "onnx-invalid", "cycle"),
-    "cycle through a body": (model(THROUGH_A_BODY, c=np.bool_(True)), "onnx-invalid", "cycle"),
+    "cycle through a subgraph": (model(THROUGH_A_SUBGRAPH, c=np.bool_(True)), "onnx-invalid", "cycle"),
     "dangling input": (model(f"{VECTOR} {{ y = Add(x, nope) }}"), "onnx-invalid", "`nope`"),
     "dangling output": (model(f"{VECTOR} {{ z = Neg(x) }}"), "onnx-invalid", "output `y`"),
     "made twice": (model(f"{VECTOR} {{ y = Neg(x) y = Abs(x) }}"), "onnx-invalid", "twice"),
@@ -104,7 +104,7 @@ REFUSED = {
         "Range",
     ),
     "recursion": (recursive(), "onnx-invalid", "calls itself"),
-    "doubling functions": (functions(25, 2), "model-too-large", "written out"),
+    "doubling functions": (functions(25, 2), "model-too-large", "inlined"),
     "deep functions": (functions(2000, 1), "model-too-large", "deep"),
 }
 
@@ -207,7 +207,7 @@ def test_the_rest_is_judged_when_shape_inference_dies(monkeypatch, tmp_path):
     monkeypatch.setattr(process, "run", lambda _, *others, **options: run("dying:job", *others, **options))
     report = lint(model("(float[2, 2] x) => (float y) { a = Neg(x) y = Det(a) }"), "8.5", judge="tables")
     assert report.codes[:2] == ["unsupported-op", "check-skipped"]
-    assert (report[1].where, report[1].evidence) == ("the Neg node that makes `a`", "SIGSEGV")
+    assert (report[1].where, report[1].evidence) == ("the Neg node that produces `a`", "SIGSEGV")
 
 
 @pytest.fixture(scope="module")
@@ -258,9 +258,9 @@ def test_healthy_exports_are_clean_with_the_real_builder(exports):
 def test_a_refusal_has_the_node_the_cause_and_the_other_problems():
     text = "(float[2, 2] x) => (float y, float[1, 1] z) { y = Det(x) z = Reshape(x, s) }"
     det, reshape = lint(model(text, s=np.array([1, 1]))).errors
-    assert (det.code, det.where) == ("unsupported-op", "the Det node that makes `y`")
+    assert (det.code, det.where) == ("unsupported-op", "the Det node that produces `y`")
     assert "checkDet" in det.evidence
-    assert (reshape.code, reshape.where) == ("shape-mismatch", "the Reshape node that makes `z`")
+    assert (reshape.code, reshape.where) == ("shape-mismatch", "the Reshape node that produces `z`")
 
 
 @rtx
@@ -292,8 +292,12 @@ def test_a_wrong_guess_at_a_size_is_no_error():
 @pytest.mark.parametrize(
     ("text", "code", "where"),
     [
-        (THROUGH_A_BODY.replace("Neg(z)", "Det(x)"), "unsupported-op", "Det node that makes `a`, in `then_branch`"),
-        ("(uint16[4] x) => (uint16[4] y) { y = Abs(x) }", "unsupported-dtype", "input `x`, read by the Abs node"),
+        (
+            THROUGH_A_SUBGRAPH.replace("Neg(z)", "Det(x)"),
+            "unsupported-op",
+            "Det node that produces `a`, in `then_branch`",
+        ),
+        ("(uint16[4] x) => (uint16[4] y) { y = Abs(x) }", "unsupported-dtype", "input `x`, consumed by the Abs node"),
     ],
 )
 def test_build_names_the_node_and_the_cause_too(text, code, where):

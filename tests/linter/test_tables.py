@@ -12,7 +12,6 @@ from tests.support.helpers import fails
 from tests.support.models import model, random
 from trtkit.findings import catalogue
 from trtkit.linter import merge, rules, table_check
-from trtkit.linter.conditions import CONDITIONS
 from trtkit.releases import targets
 
 IMAGE = "(float[1, 4, 8, 8] x) => (float[?, ?, ?, ?] y)"
@@ -60,12 +59,12 @@ def test_operators_arrive_with_their_release():
     assert [targets.resolve(name).max_opset for name in ("8.5", "10.0", "10.16")] == [17, 20, 24]
 
 
-@pytest.mark.parametrize("name", rules.TABLES)
+@pytest.mark.parametrize("name", ["impossible", "refused", "ignored"])
 def test_every_rule_names_real_operators_and_conditions(name):
     known = {schema.name for schema in onnx.defs.get_all_schemas_with_history()}
     for rule in targets.table(name):
         assert set(rule["ops"].split()) <= known, rule
-        assert rule["when"] and set(rule["when"]) <= set(CONDITIONS), rule
+        assert rule["when"] and set(rule["when"]) <= set(rules.CONDITIONS), rule
 
 
 def resize(attributes, opset=18):
@@ -170,7 +169,7 @@ def test_a_misread_node_is_followed_to_where_the_shapes_break():
     )
     report = judged(model(text, k=ints(12)), "8.5")
     assert report.codes == ["shape-mismatch", "attribute-ignored"]
-    assert "Reshape" in report[0].where and "the Shape node that makes `n`" in report[0].evidence
+    assert "Reshape" in report[0].where and "the Shape node that produces `n`" in report[0].evidence
     assert not judged(model(text, k=ints(12)), "10.0").findings
 
 
@@ -179,7 +178,7 @@ def test_an_overflow_in_arithmetic_on_constants_is_found():
     assert "`big` holds 10,000,000,000" in judged(model(text, c=ints(100_000)), "8.5")[0].evidence
 
 
-def test_all_problems_come_at_once_from_bodies_and_functions():
+def test_all_problems_come_at_once_from_subgraphs_and_functions():
     proto = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["" : 17, "mine" : 1]>
         g (float[1, 4, 4, 4] x, bool c) => (float[] y, float[] z, float[] w) {
@@ -191,14 +190,17 @@ def test_all_problems_come_at_once_from_bodies_and_functions():
         <domain: "mine", opset_import: ["" : 17]>
         Pool<gaps>(a) => (b) { b = MaxPool<kernel_shape = [2, 2], dilations: ints = @gaps>(a) }""")
     det, pool, mystery = judged(proto, "10.3").errors
-    assert det.where == "the Det node that makes `a`, in `then_branch` of the If node that makes `y`"
-    assert "also at the Det node that makes `b`, in `else_branch`" in det.evidence
-    assert (pool.code, pool.where) == ("unsupported-attribute", "the MaxPool node that makes `b`, in function `Pool`")
+    assert det.where == "the Det node that produces `a`, in `then_branch` of the If node that produces `y`"
+    assert "also at the Det node that produces `b`, in `else_branch`" in det.evidence
+    assert (pool.code, pool.where) == (
+        "unsupported-attribute",
+        "the MaxPool node that produces `b`, in function `Pool`",
+    )
     assert "Mystery" in mystery.message
-    assert any("does not read local functions" in finding.message for finding in judged(proto, "8.5").errors)
+    assert any("does not support local functions" in finding.message for finding in judged(proto, "8.5").errors)
 
 
-def test_a_branch_that_fixed_shapes_rule_out_is_not_held_to_them():
+def test_a_branch_that_fixed_shapes_rule_out_is_not_checked_against_them():
     text = """(float[2, 4] x) => (float[?, ?] y) { n = Size(x) c = Equal(n, one) y = If(c) <
         then_branch = t () => (float[?, ?] a) { a = Reshape(x, s) },
         else_branch = e () => (float[?, ?] b) { b = Neg(x) }>}"""
@@ -213,6 +215,6 @@ def test_a_newer_opset_is_a_note():
 
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.lists(st.integers(1, 6), min_size=1, max_size=3))
-def test_reshape_is_an_error_exactly_when_numpy_refuses_it(shape, wanted):
+def test_reshape_is_an_error_exactly_when_numpy_refuses_it(shape, requested):
     text = f"(float[{', '.join(map(str, shape))}] x) => (float[] y) {{ s = Neg(n) y = Reshape(x, s) }}"
-    assert judged(model(text, n=-ints(*wanted)), "10.3").ok == (np.prod(shape) == np.prod(wanted))
+    assert judged(model(text, n=-ints(*requested)), "10.3").ok == (np.prod(shape) == np.prod(requested))

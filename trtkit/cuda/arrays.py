@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from trtkit.cuda.compiler import Kernel
 from trtkit.cuda.driver import Context, api, check, context
-from trtkit.cuda.memory import Buffer, DeviceMemory, Loan
+from trtkit.cuda.memory import Buffer, DeviceMemory, PooledBlock
 from trtkit.cuda.streams import Stream
 from trtkit.findings import failure
 
@@ -22,9 +22,18 @@ _LEGACY_STREAM = 1
 
 
 class DeviceArray:
-    """A packed array in GPU memory. `torch.as_tensor(array, device="cuda")` and `cupy.asarray` share it."""
+    """A contiguous array in GPU memory. `torch.as_tensor(array, device="cuda")` and `cupy.asarray` share its memory.
 
-    def __init__(self, memory: DeviceMemory | Loan, shape: Sequence[int], dtype: DTypeLike) -> None:
+    `Runner.run(..., device=True)` returns these, and `empty` and `from_numpy` create them.
+
+    Attributes:
+        pointer: the device address of the first element.
+        shape: the array's shape.
+        dtype: its NumPy type.
+        nbytes: its size in bytes.
+    """
+
+    def __init__(self, memory: DeviceMemory | PooledBlock, shape: Sequence[int], dtype: DTypeLike) -> None:
         self._memory = memory
         self.pointer: int = memory.pointer
         self.shape: tuple[int, ...] = tuple(shape)
@@ -32,11 +41,30 @@ class DeviceArray:
 
     @classmethod
     def empty(cls, shape: Sequence[int], dtype: DTypeLike, *, device: int = 0) -> DeviceArray:
+        """Allocate an uninitialised array.
+
+        Args:
+            shape: the array's shape.
+            dtype: its NumPy type.
+            device: the GPU's index.
+
+        Returns:
+            The new `DeviceArray`.
+        """
         with context(device) as current:
             return cls(DeviceMemory(current, math.prod(shape) * np.dtype(dtype).itemsize), shape, dtype)
 
     @classmethod
     def from_numpy(cls, array: ArrayLike, *, device: int = 0) -> DeviceArray:
+        """Copy a host array to the GPU.
+
+        Args:
+            array: a NumPy array, or anything that converts to one.
+            device: the GPU's index.
+
+        Returns:
+            A `DeviceArray` with the same shape, type and values. The copy has finished.
+        """
         source = np.asarray(array, order="C")
         result = cls.empty(source.shape, source.dtype, device=device)
         with context(device) as current:
@@ -55,7 +83,7 @@ class DeviceArray:
         return {"shape": self.shape, "typestr": self.dtype.str, "data": data, "strides": None, "version": 3}
 
     def numpy(self) -> np.ndarray:
-        """A copy on the host."""
+        """Copy the array to the host, and return it as a NumPy array."""
         return DeviceView.of(self).numpy()
 
     def __repr__(self) -> str:
@@ -72,7 +100,7 @@ class _Strided(ctypes.Structure):
 
 
 class DeviceView:
-    """Somebody's device array, read through `__cuda_array_interface__` and kept alive meanwhile."""
+    """A view of any device array through `__cuda_array_interface__`. It keeps its owner alive."""
 
     def __init__(self, owner: Any, interface: dict[str, Any]) -> None:
         self.owner = owner
@@ -83,8 +111,8 @@ class DeviceView:
         packed = tuple(math.prod(self.shape[axis + 1 :]) * self.dtype.itemsize for axis in range(len(self.shape)))
         self.strides: tuple[int, ...] = tuple(interface.get("strides") or packed)
         self.contiguous = self.strides == packed or all(
-            extent == 1 or stride == wanted
-            for extent, stride, wanted in zip(self.shape, self.strides, packed, strict=True)
+            extent == 1 or stride == expected
+            for extent, stride, expected in zip(self.shape, self.strides, packed, strict=True)
         )
         self._stream = interface.get("stream")
 
@@ -97,13 +125,13 @@ class DeviceView:
         if not self.nbytes:
             return False
         driver = stream.context.api
-        home = check(
+        owning_context = check(
             driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_CONTEXT, self.pointer)
         )
-        if int(home) in (0, int(stream.context.handle)):  # memory from a stream-ordered pool has no context
-            stream.wait_for(self._producer())
+        if int(owning_context) in (0, int(stream.context.handle)):  # memory from a stream-ordered pool has no context
+            stream.wait_for(self._producer_stream())
         else:
-            check(driver.cuCtxPushCurrent(home))
+            check(driver.cuCtxPushCurrent(owning_context))
             try:
                 check(driver.cuCtxSynchronize())
             finally:
@@ -113,7 +141,7 @@ class DeviceView:
         return not status and int(local) == self.pointer
 
     def address(self, stream: Stream, staging: Buffer, *, copy: bool = False) -> int:
-        """Where the stream's kernels find the first item: in place, or in a copy with the same strides."""
+        """Where the stream's kernels find the first element: in place, or in a copy with the same strides."""
         if self.join(stream) and not copy:
             return self.pointer
         offset, size = span(self.shape, self.strides, self.dtype.itemsize)
@@ -122,7 +150,7 @@ class DeviceView:
         return target - offset
 
     def pack(self, stream: Stream, target: int, staging: Buffer) -> None:
-        """Copy the items to `target` in row-major order."""
+        """Copy the elements to `target` in row-major order."""
         if self.contiguous or not self.nbytes:
             self.join(stream)
             stream.copy(target, self.pointer, self.nbytes)
@@ -141,18 +169,18 @@ class DeviceView:
             return np.empty(self.shape, self.dtype)
         offset, size = span(self.shape, self.strides, self.dtype.itemsize)
         block = np.empty(size, np.uint8)
-        with self._home() as current:
+        with self._device_context() as current:
             stream = Stream(current)
             self.join(stream)
             stream.download(block.ctypes.data, self.pointer + offset, size)
             stream.synchronize()
         return np.asarray(np.ndarray(self.shape, self.dtype, block, -offset, self.strides), order="C")
 
-    def _home(self) -> Context:
+    def _device_context(self) -> Context:
         ordinal = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
         return context(int(check(api().cuPointerGetAttribute(ordinal, self.pointer))))
 
-    def _producer(self) -> int:
+    def _producer_stream(self) -> int:
         if self._stream:
             return int(self._stream)
         torch = sys.modules.get("torch")
@@ -162,7 +190,7 @@ class DeviceView:
 
 
 def span(shape: Sequence[int], strides: Sequence[int], item_size: int) -> tuple[int, int]:
-    """The bytes a strided array touches: the lowest one's offset from the first item, and how many up to the last."""
+    """The byte range of a strided array: its offset from the first element, and its length."""
     lowest = size = 0
     for extent, stride in zip(shape, strides, strict=True):
         reach = (extent - 1) * stride

@@ -34,7 +34,7 @@ def _nvrtc() -> Any:
 def compile_file(path: Path, compute_capability: str, defines: tuple[str, ...] = ()) -> bytes:
     """Machine code for one GPU architecture. This needs no GPU."""
     nvrtc = _nvrtc()
-    # Without fused multiply-add, each operation rounds as it does in NumPy, so a kernel can equal its twin exactly.
+    # Without fused multiply-add, each operation rounds as it does in NumPy, so kernels match their references exactly.
     options = [f"--gpu-architecture=sm_{compute_capability.replace('.', '')}", "--fmad=false", "-lineinfo"]
     options += [f"-D{define}" for define in defines]
     _, program = nvrtc.nvrtcCreateProgram(path.read_bytes(), path.name.encode(), 0, [], [])

@@ -1,4 +1,4 @@
-"""The CUDA driver: loading it, checking its answers, and each GPU's primary context."""
+"""The CUDA driver API: loading it, checking its return codes, and each GPU's primary context."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from trtkit.findings import TrtkitError, failure
 _MEMORY_FAULTS = ("ILLEGAL_ADDRESS", "MISALIGNED_ADDRESS", "LAUNCH_FAILED", "ILLEGAL_INSTRUCTION")
 _NO_GPU_HELP = "engines need an NVIDIA GPU and its driver; without one, use the ONNX file, which runs on the CPU"
 
-# Held while capturing a graph, and while TensorRT makes or frees objects: their device-wide waits break a capture.
+# Held while capturing a graph, and while TensorRT creates or frees objects: device-wide syncs break a capture.
 setup_lock = threading.RLock()
 
 
@@ -86,7 +86,7 @@ def api() -> Any:
 
 
 def check(result: tuple[Any, ...]) -> Any:
-    """Unpack a driver call's (status, value) answer, raising if it failed."""
+    """Unpack a driver call's (status, value) result, raising if it failed."""
     if result[0]:
         name = getattr(result[0], "name", str(result[0]))
         if "OUT_OF_MEMORY" in name:

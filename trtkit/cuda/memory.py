@@ -1,4 +1,4 @@
-"""Device and pinned host memory, and pools that lend it to arrays."""
+"""Device memory, pinned host memory, and memory pools."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Memory(Resource):
 
 class DeviceMemory(Memory):
     def __init__(self, context: Context, size: int) -> None:
-        self.size = max(size, 1)  # TensorRT refuses a null address, even for an empty tensor
+        self.size = max(size, 1)  # TensorRT rejects a null address, even for an empty tensor
         super().__init__(context, check(context.api.cuMemAlloc(self.size)), context.api.cuMemFree)
         self.pointer = int(self.handle)
 
@@ -42,7 +42,7 @@ class PinnedMemory(Memory):
 
 
 class Buffer:
-    """Device memory that grows to the largest size asked of it."""
+    """Device memory that grows to the largest size requested."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
@@ -56,34 +56,34 @@ class Buffer:
         return self.memory.pointer
 
 
-class Loan:
-    """A block of a `Pool`, which gets it back when the last array that uses it is gone."""
+class PooledBlock:
+    """A block from a `Pool`. It returns to the pool when the last array that uses it is freed."""
 
-    def __init__(self, memory: Memory, returns: collections.deque[Memory]) -> None:
-        self.memory, self.pointer, self._returns = memory, memory.pointer, returns
+    def __init__(self, memory: Memory, released: collections.deque[Memory]) -> None:
+        self.memory, self.pointer, self._released = memory, memory.pointer, released
 
     def __del__(self) -> None:
-        self._returns.append(self.memory)  # takes no lock: this can run inside the pool's own methods
+        self._released.append(self.memory)  # takes no lock: this can run inside the pool's own methods
 
 
 class Pool:
     """Recycles blocks, so that results can belong to the caller without an allocation for each."""
 
-    _SPARE_BLOCKS = 32
+    _MAX_SPARE_BLOCKS = 32
 
     def __init__(self, allocate: Callable[[int], Memory]) -> None:
         self._allocate = allocate
-        self._returns: collections.deque[Memory] = collections.deque()
+        self._released: collections.deque[Memory] = collections.deque()
         self._spare: list[Memory] = []
         self._lock = threading.Lock()
-        self._lent = 0
+        self._used = 0
 
-    def lent_bytes(self) -> int:
+    def used_bytes(self) -> int:
         with self._lock:
             self._collect()
-            return self._lent
+            return self._used
 
-    def borrow(self, size: int) -> Loan:
+    def borrow(self, size: int) -> PooledBlock:
         size = _rounded(size)
         with self._lock:
             self._collect()
@@ -92,42 +92,60 @@ class Pool:
                 memory = self._allocate(size)
             else:
                 self._spare.remove(memory)
-            self._lent += size
-            return Loan(memory, self._returns)
+            self._used += size
+            return PooledBlock(memory, self._released)
 
     def close(self) -> None:
-        """Free the spare blocks. Those on loan are freed when their arrays go."""
+        """Free the spare blocks. Those in use are freed along with their arrays."""
         with self._lock:
             self._collect()
             self._spare.clear()
-            self._returns = collections.deque()
+            self._released = collections.deque()
 
     def _collect(self) -> None:
-        while self._returns:
-            self._spare.append(self._returns.popleft())
-            self._lent -= self._spare[-1].size
-        del self._spare[: -self._SPARE_BLOCKS]
+        while self._released:
+            self._spare.append(self._released.popleft())
+            self._used -= self._spare[-1].size
+        del self._spare[: -self._MAX_SPARE_BLOCKS]
 
 
 def _rounded(size: int) -> int:
-    """Sizes come in four steps to each doubling, so that changing shapes find a block to reuse."""
+    """Round up to one of four sizes per power of two, so that changing shapes find a block to reuse."""
     step = max(4096, 1 << max(size.bit_length() - 3, 0))
     return max(1, -(-size // step)) * step
 
 
 class _HostView:
-    def __init__(self, owner: Memory | Loan, size: int) -> None:
+    def __init__(self, owner: Memory | PooledBlock, size: int) -> None:
         self.owner = owner
         self.__array_interface__ = {"data": (owner.pointer, False), "shape": (size,), "typestr": "|u1", "version": 3}
 
 
-def host_array(owner: PinnedMemory | Loan, shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
+def host_array(owner: PinnedMemory | PooledBlock, shape: Sequence[int], dtype: np.dtype[Any]) -> np.ndarray:
     """A NumPy array over pinned memory, which lives as long as the array or any view of it."""
     return np.asarray(_HostView(owner, math.prod(shape) * dtype.itemsize)).view(dtype).reshape(shape)
 
 
 def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.uint8, *, device: int = 0) -> np.ndarray:
-    """An uninitialised NumPy array in pinned memory. Decode frames straight into one for the fastest upload."""
+    """Allocate an uninitialised NumPy array in pinned (page-locked) memory. Decode frames into one for fast uploads.
+
+    Args:
+        shape: the array's shape.
+        dtype: its NumPy type.
+        device: the index of the GPU whose CUDA context allocates it.
+
+    Returns:
+        A NumPy array. The memory is freed with the array and its last view.
+
+    Raises:
+        TrtkitError: `no-gpu` without a usable GPU, `package-missing` without cuda-bindings, or `out-of-memory`.
+
+    Example:
+        >>> import trtkit  # needs a GPU
+        >>> frame = trtkit.pinned_empty((720, 1280, 3))
+        >>> frame.shape, frame.dtype.name
+        ((720, 1280, 3), 'uint8')
+    """
     extents = tuple(shape) if isinstance(shape, Sequence) else (operator.index(shape),)
     kind = np.dtype(dtype)
     with context(device) as current:

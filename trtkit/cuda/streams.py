@@ -12,7 +12,7 @@ from trtkit.findings import TrtkitError
 
 
 class Resource:
-    """A driver handle that is freed by `close()` or when it is no longer referred to."""
+    """A driver handle that is freed by `close()` or when it is garbage collected."""
 
     def __init__(self, context: Context, handle: Any, destroy: Any) -> None:
         self.context, self.handle, self._api = context, handle, context.api
@@ -63,7 +63,7 @@ class Stream(Resource):
             return Event(self.context, timing=True), Event(self.context, timing=True)
 
     def wait_for(self, other: int) -> None:
-        """Hold later work in this stream until all that is now in stream `other` has run."""
+        """Make later work in this stream wait for everything now queued in stream `other`."""
         self._event.record(other)
         check(self._api.cuStreamWaitEvent(self.handle, self._event.handle, 0))
 
@@ -112,13 +112,13 @@ def capture(stream: Stream, enqueue: Callable[[], None]) -> Graph | None:
 
 
 class Replayer:
-    """Runs the same work again and again: directly at first, then as a graph if it can be captured."""
+    """Runs the same work repeatedly: directly at first, then as a CUDA graph if it can be captured."""
 
-    _ATTEMPTS = 2  # a device-wide wait on another thread can spoil a capture that would otherwise work
+    _MAX_ATTEMPTS = 2  # a device-wide sync on another thread can break a capture that would otherwise work
 
     def __init__(self, stream: Stream, *, enabled: bool, direct_runs: int) -> None:
         self._stream, self._direct_runs = stream, direct_runs
-        self._attempts = self._ATTEMPTS if enabled else 0
+        self._attempts = self._MAX_ATTEMPTS if enabled else 0
         self._runs = 0
         self.graph: Graph | None = None
 
@@ -129,7 +129,8 @@ class Replayer:
     def run(self, enqueue: Callable[[], None]) -> None:
         if self.graph is None and self._attempts and self._runs >= self._direct_runs:
             self.graph = capture(self._stream, enqueue)
-            self._attempts -= self.graph is None
+            if self.graph is None:
+                self._attempts -= 1
         if self.graph is None:
             enqueue()
             self._runs += 1

@@ -1,1 +1,1 @@
-"""Building engines, the files they live in, and running engines and ONNX models."""
+"""Build TensorRT engines, read engine files, and run engines and ONNX models."""

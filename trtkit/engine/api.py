@@ -48,7 +48,7 @@ _LIBRARY_TACTICS = ("CUBLAS", "CUBLAS_LT", "CUDNN")
 
 
 def find(flavours: Iterable[str] = BUILDERS) -> TensorRT:
-    """The first of these flavours that is installed. One that is installed but broken is an error, not passed over."""
+    """The first of these flavours that is installed. One that is installed but broken raises an error."""
     flavours = tuple(flavours)
     for flavour in installed(flavours):
         return _import(flavour)
@@ -88,7 +88,7 @@ def _import(flavour: str) -> TensorRT:
 
 
 class TensorRT:
-    """An imported TensorRT and its one logger."""
+    """An imported TensorRT module and its logger."""
 
     def __init__(self, flavour: str, module: Any) -> None:
         self.flavour, self.module = flavour, module
@@ -118,7 +118,7 @@ class TensorRT:
         return list(vars(self._local).pop("messages", ()))
 
     def failure(self, code: str, what: str, advice: str, where: str = "") -> TrtkitError:
-        """The error for a call that just failed, with the cause that TensorRT's messages name, if they name one."""
+        """The error for a call that just failed, with the cause from TensorRT's log messages if one is recognised."""
         messages = self.take_messages()
         if cause := logs.cause_among(messages):
             code, what, advice = cause.code, f"{what}: {cause.message}", cause.help
@@ -181,11 +181,11 @@ class TensorRT:
             for name in {"fp32": (), "fp16": ("FP16",), "int8": ("INT8",)}[precision]:
                 config.set_flag(getattr(self.module.BuilderFlag, name))
 
-    def bind_types(self, config: Any, network: Any, halves: Mapping[str, bool]) -> None:
-        """Make a mixed-precision model's types hold where the builder would otherwise choose freely.
+    def set_layer_precisions(self, config: Any, network: Any, is_fp16: Mapping[str, bool]) -> None:
+        """Set per-layer precision constraints, so that the builder keeps a mixed-precision model's types.
 
-        `halves` says of each float tensor of the model whether it is FP16. A layer whose output has no such name is a
-        step towards the next one that has.
+        `is_fp16` says whether each float tensor of the model is FP16. A layer whose output is not in it is an
+        intermediate step, and takes the precision of the next layer that is.
         """
         if not self.has_precision_flags:
             return
@@ -198,7 +198,7 @@ class TensorRT:
             floats = all(tensor is not None and tensor.dtype.name in ("FLOAT", "HALF") for tensor in tensors)
             if not layer.num_outputs or not floats or layer.type.name in _UNTYPED_LAYERS:
                 continue
-            half = halves.get(layer.get_output(0).name, half)
+            half = is_fp16.get(layer.get_output(0).name, half)
             if half is not None:
                 layer.precision = kind = self.module.float16 if half else self.module.float32
                 for index in range(layer.num_outputs):
@@ -231,7 +231,7 @@ class TensorRT:
 
     @contextlib.contextmanager
     def monitored(self, config: Any, report: Callable[[str, float], None]) -> Iterator[None]:
-        """Call `report(phase, fraction)` as a build goes on, where TensorRT tells (10 and later)."""
+        """Call `report(phase, fraction)` during a build, on TensorRT 10 and later."""
         if not hasattr(self.module, "IProgressMonitor"):
             yield
             return
@@ -273,7 +273,7 @@ class TensorRT:
         return [layer if isinstance(layer, dict) else {"Name": layer} for layer in layers]
 
     def shape_input_range(self, engine: Any, name: str, profile: int) -> list[tuple[int, ...]]:
-        """The least, usual and greatest values of an input that holds a shape. Older bindings give only the first."""
+        """The min, opt and max values of a shape tensor. Older bindings return only the first."""
         if hasattr(engine, "get_tensor_profile_values"):
             values = engine.get_tensor_profile_values(profile, name)  # its keywords are named the wrong way round
         else:
@@ -288,7 +288,8 @@ def layer_precision(layer: Mapping[str, Any]) -> str:
     """The narrowest of int8, fp8, fp16, bf16 and fp32 among a layer's tensors; empty if its record names none."""
     tensors = [*layer.get("Inputs", ()), *layer.get("Outputs", ())]
     text = " ".join(str(tensor.get("Format/Datatype", tensor.get("Datatype", ""))) for tensor in tensors).lower()
-    text += " " + str(layer.get("Weights", {}).get("Type", "")).lower() if "n/a" in text else ""
+    if "n/a" in text:
+        text += " " + str(layer.get("Weights", {}).get("Type", "")).lower()
     words = {
         "int8": ("int8",),
         "fp8": ("fp8",),

@@ -27,7 +27,14 @@ from trtkit.releases import flavours
 
 @dataclass(frozen=True, repr=False)
 class BuiltEngine(Result):
-    """The result of `build`. It can be used wherever a path can."""
+    """The result of `build`. It can be used wherever a path can.
+
+    Attributes:
+        path: the engine file.
+        record: how it was built: the TensorRT version, GPU, precision, inputs, outputs, profiles and build time.
+        report: warnings and notes from the build.
+        reused: True if an identical earlier build was found, so that nothing was built.
+    """
 
     path: Path
     record: EngineRecord
@@ -38,18 +45,15 @@ class BuiltEngine(Result):
         return str(self.path)
 
     def rows(self) -> list[tuple[str, str]]:
+        """The summary table, as (label, value) pairs."""
         record = self.record
         layers = ", ".join(f"{count} {kind}" for kind, count in sorted(record.layer_precisions.items()))
+        gpu = record.gpu.get("name", "with no GPU")
+        reused = ", earlier; the engine was reused" if self.reused else ""
         rows = [
             ("engine", f"{self.path.name} ({self.path.stat().st_size / 1e6:.1f} MB)"),
-            (
-                "built by",
-                f"{flavours.TITLES[record.flavour]} {record.tensorrt}, {record.gpu.get('name', 'with no GPU')}",
-            ),
-            (
-                "build time",
-                f"{record.build_seconds:.1f} s" + (", earlier; the engine was reused" if self.reused else ""),
-            ),
+            ("built by", f"{flavours.TITLES[record.flavour]} {record.tensorrt}, {gpu}"),
+            ("build time", f"{record.build_seconds:.1f} s{reused}"),
             ("precision", record.precision + (f" (layers: {layers})" if layers else "")),
         ]
         rows += [("input", str(TensorSpec.from_dict(spec))) for spec in record.inputs]
@@ -91,22 +95,42 @@ def build(
     flavour: str | None = None,
     python: PathLike | None = None,
 ) -> BuiltEngine:
-    """Build an engine in a child process. Without `output` it stays in trtkit's cache.
+    """Build a TensorRT engine from an ONNX model, in a child process so that a crash is reported as an error.
 
     Args:
+        model: an ONNX model: a path, bytes, an `onnx.ModelProto`, an `Edit` or an `Export`.
+        output: the engine file to write. Without it the engine stays in trtkit's cache.
         precision: "fp32", "fp16" or "int8". Inputs and outputs keep their types, and a model that is already FP16
-            or quantised is built as it is written.
+            or quantised is built in its own precision.
         shapes: for each dynamic input, one shape or (min, opt, max). A list of such dicts makes several profiles.
-        shape_values: the same for inputs whose values are shapes, such as the second input of a Reshape.
-        workspace: a ceiling on scratch memory, in bytes or as "2GiB".
+        shape_values: the same for shape tensors: inputs whose values are shapes, such as a Reshape's second input.
+        workspace: the limit on workspace memory, in bytes or as "2GiB".
         optimization_level: 0, the quickest build, to 5.
-        library_tactics: let TensorRT use cuBLAS and cuDNN, where it still can.
+        library_tactics: let TensorRT use cuBLAS and cuDNN, in versions that still can.
         plugins: shared libraries to load first.
         timing_cache: a file that speeds up later builds of similar models; created if missing.
         cache: False builds even if an identical build has been done before.
         timeout: seconds, or None for no limit.
+        progress: called during the build with its `stage`, `detail`, `fraction` and `seconds`.
         flavour: "tensorrt" or "rtx"; by default the first of these that is installed.
         python: another interpreter, with TensorRT, NumPy and onnx, to build in.
+
+    Returns:
+        A `BuiltEngine`, which `load` and the vision tasks accept as a path.
+
+    Raises:
+        TrtkitError: `tensorrt-missing` or `no-gpu` if nothing can build; `profile-missing`, `profile-invalid` or
+            `input-name` for wrong `shapes`; `int8-calibration` for INT8 without Q/DQ nodes; `unsupported-op`,
+            `parse-failed`, `build-failed` or a more specific code if TensorRT rejects the model; `native-crash` or
+            `timeout` if it crashes or hangs.
+
+    Example:
+        >>> import trtkit  # needs TensorRT
+        >>> from trtkit import examples
+        >>> shapes = {"image": ((1, 1, 28, 28), (8, 1, 28, 28), (32, 1, 28, 28))}
+        >>> engine = trtkit.build(examples.mnist_model(), "mnist.engine", precision="fp16", shapes=shapes)
+        >>> engine.path.name, engine.record.precision
+        ('mnist.engine', 'fp16')
     """
     source = sources.read(model)
     options = Options(precision, workspace_bytes(workspace), optimization_level, library_tactics).for_model(source)
@@ -124,10 +148,10 @@ def build(
     key = engines.key(
         {**identity, "source": source.digest, "options": settings, "profiles": ranges, "trtkit": __version__}
     )
-    with engines.claim(key, timeout, progress) as cacheable, tempfile.TemporaryDirectory(prefix="trtkit-") as name:
-        stored = engines.path_for(key)
-        target = target or stored
-        for earlier in (target, stored) if cache else ():
+    with engines.lock(key, timeout, progress) as cacheable, tempfile.TemporaryDirectory(prefix="trtkit-") as name:
+        cached = engines.path_for(key)
+        target = target or cached
+        for earlier in (target, cached) if cache else ():
             if record := engines.record_of(earlier, key):
                 _publish(earlier, record, target)
                 return BuiltEngine(target, record, Report(map(Finding.from_dict, record.findings)), reused=True)
@@ -162,7 +186,7 @@ def build(
             **identity,
             **result,
         )
-        for path in dict.fromkeys([target, stored] if cacheable else [target]):
+        for path in dict.fromkeys([target, cached] if cacheable else [target]):
             _publish(folder / "engine", record, path)
         if timings and (folder / "timing").exists():
             files.copy(folder / "timing", timings)

@@ -8,10 +8,11 @@ from typing import Any
 
 from trtkit.engine import api
 from trtkit.engine.api import TensorRT
-from trtkit.engine.builder import Builder, Network, Ranges
+from trtkit.engine.builder import Builder, ParsedNetwork, Ranges
 from trtkit.engine.options import Options
 from trtkit.engine.timing_cache import TimingCache
 from trtkit.findings import Finding, note, warning
+from trtkit.findings.terminal import plural
 from trtkit.graph.tensors import TensorSpec
 from trtkit.isolation.job import stage
 
@@ -49,12 +50,12 @@ def _spec(trt: TensorRT, tensor: Any) -> dict[str, Any]:
     return TensorSpec(tensor.name, trt.dtype(tensor.dtype), tuple(tensor.shape)).to_dict()
 
 
-def _layer_precisions(trt: TensorRT, network: Network, plan: Any) -> dict[str, int]:
-    """Layers by precision: the engine's where the builder chooses, the network's where its types are binding."""
+def _layer_precisions(trt: TensorRT, network: ParsedNetwork, plan: Any) -> dict[str, int]:
+    """Layers by precision: the engine's where the builder chooses, the network's where it is strongly typed."""
     if trt.has_precision_flags:
         runtime = trt.module.Runtime(trt.logger)
         engine = runtime.deserialize_cuda_engine(plan)
-        layers = [] if engine is None else trt.layers(engine, _tuned_context(engine, network))
+        layers = [] if engine is None else trt.layers(engine, _opt_context(engine, network))
     else:
         layers = [
             {"Outputs": [{"Datatype": layer.get_output(0).dtype.name}]}
@@ -64,7 +65,7 @@ def _layer_precisions(trt: TensorRT, network: Network, plan: Any) -> dict[str, i
     return dict(collections.Counter(filter(None, map(api.layer_precision, layers))))
 
 
-def _tuned_context(engine: Any, network: Network) -> Any:
+def _opt_context(engine: Any, network: ParsedNetwork) -> Any:
     """A context at the first profile's `opt` shapes; None where values would be needed too."""
     inputs = network.inputs
     if any(tensor.is_shape_tensor for tensor in inputs) or (context := engine.create_execution_context()) is None:
@@ -84,8 +85,8 @@ def _check_precision(precision: str, layers: dict[str, int]) -> list[Finding]:
     return [
         warning(
             "precision-not-applied",
-            f"{name} was asked for, but no layer uses it",
-            evidence=", ".join(f"{count} {kind} layers" for kind, count in layers.items()),
+            f"{name} was requested, but no layer uses it",
+            evidence=", ".join(plural(count, f"{kind} layer") for kind, count in layers.items()),
             help=f"nothing is wrong with the results; expect no gain from {name} on this model and GPU",
         )
     ]

@@ -24,13 +24,13 @@ _PARSING_NODE = re.compile(r"Parsing node: (.*) \[(\w+)\]\s*$", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Network:
+class ParsedNetwork:
     """A parsed model. The parser owns the weights, so it has to outlive the build."""
 
     native: Any
     parser: Any
     path: Path
-    fp16_tensors: dict[str, bool]  # of a model written in FP16: for each float tensor, whether it is FP16
+    fp16_tensors: dict[str, bool]  # for an FP16 model: for each float tensor, whether it is FP16
 
     @property
     def inputs(self) -> list[Any]:
@@ -51,9 +51,9 @@ def find_builder(flavour: str | None) -> TensorRT:
 
 
 class Builder:
-    """Call `parse`, `configure` and `build` in turn. Each announces its stage, and raises what TensorRT refuses.
+    """Call `parse`, `configure` and `build` in turn. Each reports its stage, and raises if TensorRT fails.
 
-    TensorRT's messages go to the child's log. With `verbose` they all do, which tells a slow build from a hung one.
+    TensorRT's log goes to standard output. `verbose` includes all of it, which tells a slow build from a hung one.
     """
 
     def __init__(self, flavour: str | None, plugins: Iterable[str] = (), *, verbose: bool = False) -> None:
@@ -78,7 +78,7 @@ class Builder:
             self._last_node = match[1]
             stage("parse", f"node `{match[1]}` ({match[2]})")
 
-    def parse(self, path: Path, precision: str, folder: Path) -> Network:
+    def parse(self, path: Path, precision: str, folder: Path) -> ParsedNetwork:
         """Where TensorRT has no FP16 flag, an FP32 model is first converted into `folder`."""
         trt, parsed, fp16_tensors = self.trt, path, {}
         if precision == "fp16":
@@ -100,23 +100,23 @@ class Builder:
             from trtkit.engine.parser_errors import parser_errors
 
             raise TrtkitError(parser_errors(trt, parser, parsed, self._last_node))
-        return Network(network, parser, path, fp16_tensors)
+        return ParsedNetwork(network, parser, path, fp16_tensors)
 
     def configure(
-        self, network: Network, options: Options, profiles: Sequence[Ranges], values: Sequence[Ranges]
+        self, network: ParsedNetwork, options: Options, profiles: Sequence[Ranges], values: Sequence[Ranges]
     ) -> tuple[Any, list[Finding]]:
         """A builder configuration, and a warning for each option that this TensorRT lacks."""
         stage("configure")
         trt, config = self.trt, self._native.create_builder_config()
         findings = _apply_options(trt, config, options)
         if network.fp16_tensors:
-            trt.bind_types(config, network.native, network.fp16_tensors)
+            trt.set_layer_precisions(config, network.native, network.fp16_tensors)
         for number in range(max(len(profiles), len(values), 1)):  # 8.5 needs one even when only outputs are dynamic
             shapes, shape_values = (ranges[number] if ranges else {} for ranges in (profiles, values))
             config.add_optimization_profile(self._profile(network, shapes, shape_values))
         return config, findings
 
-    def build(self, network: Network, config: Any) -> Any:
+    def build(self, network: ParsedNetwork, config: Any) -> Any:
         """The serialised engine. What TensorRT logged meanwhile is left for `trt.take_messages`."""
         stage("build")
         self.trt.take_messages()
@@ -128,7 +128,7 @@ class Builder:
             raise TrtkitError(build_error(self.trt, network.path))
         return plan
 
-    def _profile(self, network: Network, shapes: Ranges, values: Ranges) -> Any:
+    def _profile(self, network: ParsedNetwork, shapes: Ranges, values: Ranges) -> Any:
         profile = self._native.create_optimization_profile()
         for tensor in network.inputs:
             if tensor.is_shape_tensor and tensor.name not in values:
@@ -145,7 +145,7 @@ class Builder:
             except (RuntimeError, ValueError) as problem:
                 evidence = "\n".join([str(problem), *self.trt.take_messages()])
                 raise failure(
-                    "profile-invalid", f"TensorRT refused the range of `{tensor.name}`", evidence=evidence
+                    "profile-invalid", f"TensorRT rejected the range of `{tensor.name}`", evidence=evidence
                 ) from None
         return profile
 

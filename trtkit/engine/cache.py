@@ -1,4 +1,4 @@
-"""Engines already built, found again by a key that covers everything that went into them."""
+"""The engine cache. Its key covers every input of a build."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ def folder() -> Path:
     return Path(os.environ.get("TRTKIT_CACHE_DIR") or platformdirs.user_cache_dir("trtkit", False)) / "engines"
 
 
-def key(ingredients: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()
+def key(build_inputs: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(build_inputs, sort_keys=True).encode()).hexdigest()
 
 
 def path_for(build_key: str) -> Path:
@@ -32,20 +32,20 @@ def path_for(build_key: str) -> Path:
 
 
 def record_of(engine: Path, build_key: str) -> records.EngineRecord | None:
-    """The engine's record, if that file is whole and is the result of this very build."""
+    """The engine's record, if that file is intact and was built with this key."""
     record, _ = records.read(engine)
     return record if record and record.build_key == build_key else None
 
 
 @contextlib.contextmanager
-def claim(build_key: str, timeout: float | None, progress: Callable[[Progress], None] | None) -> Iterator[bool]:
-    """Wait for anyone who is building the same engine. Yields False if the cache folder cannot be written."""
-    lock, started = filelock.FileLock(path_for(build_key).with_suffix(".lock")), time.monotonic()
+def lock(build_key: str, timeout: float | None, progress: Callable[[Progress], None] | None) -> Iterator[bool]:
+    """Wait for any other process that is building the same engine. Yields False if the cache is not writable."""
+    file_lock, started = filelock.FileLock(path_for(build_key).with_suffix(".lock")), time.monotonic()
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
-        while not lock.is_locked:
+        while not file_lock.is_locked:
             try:
-                lock.acquire(timeout=1)
+                file_lock.acquire(timeout=1)
             except filelock.Timeout:
                 waited = time.monotonic() - started
                 if timeout is not None and waited > timeout:
@@ -53,6 +53,6 @@ def claim(build_key: str, timeout: float | None, progress: Callable[[Progress], 
                 if progress:
                     progress(Progress("wait", "another process is building the same engine", None, waited))
     try:
-        yield lock.is_locked
+        yield file_lock.is_locked
     finally:
-        lock.release()
+        file_lock.release()

@@ -1,4 +1,4 @@
-"""From TensorRT's words for a refusal to a place in the model and a cause."""
+"""Map TensorRT's error messages to a cause and a location in the model."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from trtkit.findings import Finding, error
 from trtkit.graph import locations
 from trtkit.graph import source as sources
 from trtkit.graph.traversal import label
+from trtkit.graph.validation import EXPORT_AGAIN
 
 # The first pattern that matches decides: a code, what TensorRT did, and what to do about it.
 _CAUSES = (
@@ -35,7 +36,7 @@ _CAUSES = (
         r"|_M_range_check|null tensor|duplicate tensor name|at least one output",
         "onnx-invalid",
         "found the model malformed",
-        "export the model again, or undo the edit that caused this",
+        EXPORT_AGAIN,
     ),
     (
         r"convertDtype|unsupported (onnx )?data ?type|input types?\b|legalUINT8|has datatype|must have type"
@@ -50,13 +51,13 @@ _CAUSES = (
         r"|requi\w+ an even number|are supported|is supported currently",
         "unsupported-attribute",
         "does not support {op} in this form",
-        "the evidence says what it needs; another version may take it",
+        "the evidence says what it needs; another version may support it",
     ),
     (
         r"shape error|broadcast|reshape|same shape|equal ranks|dimensions? (must|are|mismatch)|must align|misalign"
         r"|has count \d+ but|size is negative",
         "shape-mismatch",
-        "found shapes that do not fit",
+        "found incompatible shapes",
         "if you changed the model's input size or batch, export it again at that size",
     ),
 )
@@ -66,7 +67,7 @@ _WORD = re.compile(r"[^\s()\[\]{},]+")
 
 
 def build_error(trt: TensorRT, path: Path) -> Finding:
-    """Why the builder just refused the model at `path`, and at which node."""
+    """Why the builder just failed on the model at `path`, and at which node."""
     messages = [line for line in trt.take_messages() if "catchCudaError" not in line]
     text = "\n".join([line for line in messages if "Error" in line][:3] or messages[-3:])
     source = sources.read(path)
@@ -90,47 +91,48 @@ class NodeLocator:
         self._model, self._title = model, title
         self._nodes: dict[str, tuple[onnx.NodeProto, str]] = {}
         self._operators: dict[str, str] = {}
-        for node, place in locations.placed(model):
-            self._nodes.setdefault(parser_name(node), (node, place))
-            self._operators[place] = node.op_type
+        for node, location in locations.located_nodes(model):
+            self._nodes.setdefault(parser_name(node), (node, location))
+            self._operators[location] = node.op_type
 
     def named(self, name: str, op: str = "") -> str:
-        """The place of the node that TensorRT calls `name`; empty if there is none, or it is not an `op`."""
-        node, place = self._nodes.get(name, (None, ""))
-        return place if node and op in ("", node.op_type) else ""
+        """The location of the node that TensorRT calls `name`; empty if there is none, or it is not an `op`."""
+        node, location = self._nodes.get(name, (None, ""))
+        return location if node and op in ("", node.op_type) else ""
 
     def mentioned(self, text: str) -> str:
-        """The place of the first tensor or node that a message names. Layers have their node's name, or add to it."""
-        users = locations.tensor_users(self._model)
+        """The location of the first tensor or node that a message names. Layer names extend node names."""
+        by_tensor = locations.tensor_locations(self._model)
         for name in _TENSOR.findall(text):
-            if place := users.get(name) or users.get(re.sub(r"_\d+$", "", name)):
-                return place
+            if location := by_tensor.get(name) or by_tensor.get(re.sub(r"_\d+$", "", name)):
+                return location
         for word in _WORD.findall(text):
             for part in word.rstrip(":.").split("..."):
                 stem = re.sub(r"(_\d+|_[A-Za-z]+(Layer|Input|Output))+$", "", part)
-                # A name that is an ordinary word or number could be chance, unless a colon follows it.
-                telling = word.endswith(":") or not (part.isalpha() or part.isdecimal())
-                if telling and (place := self.named(part) or self.named(stem)):
-                    return place
+                # A name that is an ordinary word or number could match by chance, unless a colon follows it.
+                distinctive = word.endswith(":") or not (part.isalpha() or part.isdecimal())
+                if distinctive and (location := self.named(part) or self.named(stem)):
+                    return location
         kinds = re.findall(r"(\w+) operation", text)
-        return next((place for place, op in self._operators.items() if op in kinds), "")
+        return next((location for location, op in self._operators.items() if op in kinds), "")
 
     def only_node(self) -> str:
-        """The place of the model's one node, constants aside; empty if it has more."""
+        """The location of the model's one node, constants aside; empty if it has more."""
         nodes = [node for node in self._model.graph.node if node.op_type != "Constant"]
         return label(nodes[0]) if len(nodes) == 1 else ""
 
     def of_input(self, text: str, name: str) -> str:
-        """The place of the input that the parser was adding, if the message is about that."""
-        user = locations.tensor_users(self._model).get(name)
-        known = _INPUT.search(text) and any(value.name == name for value in self._model.graph.input)
-        return (f"input `{name}`" + (f", read by {user}" if user else "")) if known else ""
+        """The location of the input that the parser was adding, if the message is about that."""
+        if not _INPUT.search(text) or all(value.name != name for value in self._model.graph.input):
+            return ""
+        consumer = locations.tensor_locations(self._model).get(name)
+        return f"input `{name}`, consumed by {consumer}" if consumer else f"input `{name}`"
 
-    def finding(self, text: str, where: str, otherwise: str) -> Finding:
-        """`otherwise` is the code for words that match no known cause: "parse-failed" or "build-failed"."""
+    def finding(self, text: str, where: str, default_code: str) -> Finding:
+        """`default_code` is the code for a message that matches no known cause: "parse-failed" or "build-failed"."""
         op = self._operators.get(where, "an operator")
         for pattern, code, what, advice in _CAUSES:
             if re.search(pattern, text, re.IGNORECASE | re.MULTILINE):
                 return error(code, f"{self._title} {what.format(op=op)}", where=where, evidence=text, help=advice)
-        what = "refused the model" if otherwise == "parse-failed" else "parsed the model but could not build it"
-        return error(otherwise, f"{self._title} {what}", where=where, evidence=text)
+        what = "rejected the model" if default_code == "parse-failed" else "parsed the model but could not build it"
+        return error(default_code, f"{self._title} {what}", where=where, evidence=text)

@@ -13,7 +13,7 @@ from trtkit.isolation import process
 
 
 def identify(flavour: str | None = None, python: PathLike | None = None, timeout: float | None = 120) -> dict[str, Any]:
-    """Found in a child process. With the model and the options, this decides whether an engine can be reused."""
+    """Probed in a child process. With the model and the options, this decides whether an engine can be reused."""
     check_flavour(flavour)
     outcome = process.run("trtkit.engine.identity:probe", {"flavour": flavour}, timeout=timeout, python=python)
     return dict(outcome.require("TensorRT"))

@@ -1,8 +1,7 @@
-"""ONNX Runtime on the CPU: the reference that engines are judged against."""
+"""ONNX Runtime on the CPU: the reference that engines are compared with."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Generator, Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from trtkit.cuda.arrays import to_host
 from trtkit.engine.runner import Runner, check_target, closed_error, feed_arrays, host_milliseconds
 from trtkit.findings import Report, failure
-from trtkit.graph.reference import open_session
+from trtkit.graph.reference import open_session, run_session
 from trtkit.graph.source import Source
 
 
@@ -30,12 +29,7 @@ class OnnxRunner(Runner):
             message = f"{self.name} runs on the CPU, so it cannot leave outputs on the GPU"
             raise failure("invalid-argument", message, help="build an engine from it, and load that")
         arrays = {name: np.asarray(to_host(array), order="C") for name, array in feed_arrays(self, feeds).items()}
-        try:
-            results = dict(zip(self.outputs, session.run(list(self.outputs), arrays), strict=True))
-        except Exception as problem:  # ONNX Runtime's exceptions share no narrower base
-            code = "shape-mismatch" if re.search(r"shape|dimension|broadcast", str(problem), re.I) else "run-failed"
-            shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-            raise failure(code, f"ONNX Runtime could not run {self.name} on {shapes}", evidence=str(problem)) from None
+        results = run_session(session, arrays, self.name, shape_code="shape-mismatch")
         for name, result in results.items():
             if isinstance(target := targets.get(name), np.ndarray):
                 check_target(name, target, result.shape)

@@ -1,4 +1,4 @@
-"""The settings of a build that decide what the engine is."""
+"""The build options that affect the engine."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Options:
             raise failure("invalid-argument", f"the optimisation level is 0 to 5, not {self.optimization_level!r}")
 
     def for_model(self, source: Source) -> Options:
-        """The options to build `source` with. A precision written into the graph overrides the one asked for."""
+        """The options to build `source` with. The model's own precision, if not FP32, overrides the requested one."""
         if self.precision == "int8" and source.precision != "int8":
             message = f"{source.name} has no Q/DQ nodes, so it holds no INT8 scales"
             advice = 'quantise it first: trtkit.fix(model, precision="int8", feeds=samples)'
@@ -52,7 +52,7 @@ def workspace_bytes(size: int | str | None) -> int | None:
         return None
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmg])i?b?|(b))?", str(size).strip().lower())
     count = int(float(match[1]) * _UNITS[match[2] or "b"]) if match else 0
-    # trtexec counts in MiB and TensorRT's API in bytes, so a small bare number is almost always a slip.
+    # trtexec counts in MiB and TensorRT's API in bytes, so a small bare number is almost always a mistake.
     if not match or count >= 1 << 62 or (0 < count < 1 << 20 and not (match[2] or match[3])):
         raise failure(
             "invalid-argument",

@@ -18,40 +18,36 @@ _NOISE = re.compile(
 )
 
 
-def parser_errors(trt: TensorRT, parser: Any, path: Path, reached: str) -> list[Finding]:
-    """`reached` is the name of the last node that the parser started on."""
+def parser_errors(trt: TensorRT, parser: Any, path: Path, last_node: str) -> list[Finding]:
+    """`last_node` is the name of the last node that the parser started on."""
     source = sources.read(path)
     locator = NodeLocator(source.proto, trt.title)
     logged = [line for line in trt.take_messages() if not _NOISE.search(line)]
     findings = []
     for problem in map(parser.get_error, range(parser.num_errors)):
         text = "\n".join(line for line in problem.desc().strip().splitlines() if "catchCudaError" not in line)
-        if text == "false":  # all that the parser says about an operator that it knows of and lacks
+        if text == "false":  # all that the parser says about an operator that it recognises but does not support
             text = f"({problem.func()}) {problem.code().name}: false"
         elif "import initializer" in text:  # only the log says which, and why
             text = "\n".join([text, *logged[-3:]])
-        where = _place(problem, text, locator, source, reached) or source.name
+        where = _location(problem, text, locator, source, last_node) or source.name
         findings.append(locator.finding(text, where, "parse-failed"))
     text = "\n".join(logged)
     return findings or [locator.finding(text, locator.mentioned(text) or source.name, "parse-failed")]
 
 
-def _place(problem: Any, text: str, locator: NodeLocator, source: sources.Source, reached: str) -> str:
+def _location(problem: Any, text: str, locator: NodeLocator, source: sources.Source, last_node: str) -> str:
     nodes = source.proto.graph.node
     # The index is that of the outermost node. From TensorRT 10 an error also has the operator, and the name if any.
     name, op = (problem.node_name(), problem.node_operator()) if hasattr(problem, "node_name") else ("", "")
     if match := _INVALID_NODE.search(text):
         name = name or match[1].strip()
     if 0 <= problem.node() < len(nodes):
-        suspects = list(locations.within(nodes[problem.node()], source.proto))
-        suspects = [(node, place) for node, place in suspects if node.op_type == op] or suspects
-        named = (place for wanted in (name, reached) for node, place in suspects if parser_name(node) == wanted)
-        return next(named, suspects[0][1])
-    if place := locator.named(name, op):
-        return place
-    return (
-        locator.of_input(text, problem.file())
-        or locator.mentioned(text)
-        or ("import" in problem.func() and "Model" not in problem.func() and locator.named(reached))
-        or ""
-    )
+        candidates = list(locations.within(nodes[problem.node()], source.proto))
+        candidates = [(node, location) for node, location in candidates if node.op_type == op] or candidates
+        named = (where for key in (name, last_node) for node, where in candidates if parser_name(node) == key)
+        return next(named, candidates[0][1])
+    location = locator.named(name, op) or locator.of_input(text, problem.file()) or locator.mentioned(text)
+    if not location and "import" in problem.func() and "Model" not in problem.func():
+        return locator.named(last_node)
+    return location

@@ -1,6 +1,6 @@
-"""Engine files as bytes: the Ultralytics prefix, and what the header gives away without deserialising.
+"""Engine (plan) files: the Ultralytics metadata prefix, and what the header shows without deserialising.
 
-The header is not a documented format. A file is refused only on a layout that real engines have been seen to have.
+The header format is undocumented. A file is rejected only on a layout that has been observed in real engines.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from trtkit.findings import TrtkitError, failure
 from trtkit.graph.metadata import describe
 
 _HEADER_BYTES = 64
-_INTEGER_MARK = b"\x07\x80\x01\x00"  # stands before each whole number in an 8.5 header
+_INTEGER_MARK = b"\x07\x80\x01\x00"  # precedes each integer in an 8.5 header
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Plan:
     """`offset` is where the engine starts in the file, and `size` how many bytes follow.
 
     `version` and `stated_size` are empty when the header does not show them. The two `likely_` fields are read from
-    places whose meaning is unconfirmed, and are fit only for warnings.
+    offsets whose meaning is unconfirmed, so use them only for warnings.
     """
 
     path: Path
@@ -54,7 +54,7 @@ def read(path: files.PathLike) -> Plan:
 
 
 def read_header(path: files.PathLike) -> Plan:
-    """As `read`, but the rest of the engine may be missing."""
+    """Like `read`, but the rest of the engine may be missing."""
     path = files.readable(path, "engine-file-invalid")
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -70,7 +70,7 @@ def read_header(path: files.PathLike) -> Plan:
     try:
         properties = json.loads(prefix) if offset else {}
     except (ValueError, RecursionError):
-        raise failure("engine-file-invalid", f"the prefix of `{path.name}` is damaged", help="copy it again") from None
+        raise failure("engine-file-invalid", f"the prefix of `{path.name}` is corrupt", help="copy it again") from None
     return Plan(
         path,
         offset,
@@ -102,7 +102,7 @@ def _version_and_size(header: bytes) -> tuple[str, int]:
 
 
 def _truncated(path: Path, evidence: str) -> TrtkitError:
-    message = f"`{path.name}` is cut short"
+    message = f"`{path.name}` is truncated"
     return failure("engine-file-invalid", message, where=str(path), evidence=evidence, help="copy or build it again")
 
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class ObjectPool(Generic[T]):
-    """Makes an item only when all of its kind are in use, so their number follows the peak of concurrent use."""
+    """Creates an item only when all of its kind are in use, so the pool grows to the peak concurrency."""
 
     def __init__(self, name: str, make: Callable[[int], T]) -> None:
         self._name = name
@@ -43,7 +43,7 @@ class ObjectPool(Generic[T]):
             self.release(kind, item)
 
     def close(self) -> None:
-        """Drop the idle items now, and the others as they come back."""
+        """Drop the idle items now, and the others as they are released."""
         with self._lock:
             self._make, idle, self._idle = None, self._idle, {}
         idle.clear()

@@ -1,4 +1,4 @@
-"""Optimisation profiles: reading what the user wrote, and catching mistakes before a build spends minutes on them."""
+"""Optimisation profiles: parse the user's shapes, and validate them before a build spends minutes on them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from trtkit.findings import Finding, Report, error, failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.samples import usual_shape
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec
@@ -52,27 +53,26 @@ def _range(name: str, value: Any) -> ShapeRange:
     except (TypeError, KeyError):
         raise failure(
             "profile-invalid",
-            f"`{name}` needs one shape of whole numbers, or three: min, opt and max",
+            f"`{name}` needs one shape of integers, or three: min, opt and max",
             evidence=repr(value),
             help="for example ((1, 3, 640, 640), (4, 3, 640, 640), (8, 3, 640, 640))",
         ) from None
 
 
 def check(source: Source, profiles: list[Profile], values: list[Profile]) -> Report:
-    """Every mistake in `profiles` and in the ranges of shape-holding inputs, `values`."""
+    """Every mistake in `profiles` and in `values`, the ranges of shape tensors."""
     findings = []
-    if values and len(values) != max(len(profiles), 1) and profiles:
-        findings.append(error("profile-invalid", "`shapes` and `shape_values` must list equally many profiles"))
+    if values and profiles and len(values) != len(profiles):
+        findings.append(error("profile-invalid", "`shapes` and `shape_values` must list the same number of profiles"))
     for number, profile in enumerate(profiles or [{}]):
         findings += _check_profile(source, profile, f"{source.name}, profile {number}")
     for number, profile in enumerate(values):
         for name, limits in profile.items():
             where = f"{source.name}, profile {number}"
-            findings += (
-                check_order(name, limits, where)
-                if name in source.inputs
-                else [unknown_input(name, source.inputs, where)]
-            )
+            if name in source.inputs:
+                findings += check_order(name, limits, where)
+            else:
+                findings.append(unknown_input(name, source.inputs, where))
     return Report(findings)
 
 
@@ -96,15 +96,16 @@ def _check_profile(source: Source, profile: Profile, where: str) -> Iterator[Fin
 
 
 def _check_range(spec: TensorSpec, limits: ShapeRange, where: str) -> Iterator[Finding]:
-    misfit = next((shape for shape in limits if not spec.accepts(shape)), None)
-    evidence = f"given {misfit}; the model has {spec.shape}"
-    if misfit is None:
+    invalid = next((shape for shape in limits if not spec.accepts(shape)), None)
+    evidence = f"given {invalid}; the model has {spec.shape}"
+    if invalid is None:
         yield from check_order(spec.name, limits, where)
-    elif len(misfit) != len(spec.shape or ()):
-        message = f"`{spec.name}` has {len(spec.shape or ())} axes, but a shape given for it has {len(misfit)}"
+    elif len(invalid) != len(spec.shape or ()):
+        axes = plural(len(spec.shape or ()), "axis", "axes")
+        message = f"`{spec.name}` has {axes}, but a shape given for it has {len(invalid)}"
         yield error("profile-invalid", message, where=where, evidence=evidence, help="give every axis, the batch too")
     else:
-        axis = next(axis for axis, own in enumerate(spec.shape or ()) if own not in (-1, misfit[axis]))
+        axis = next(axis for axis, size in enumerate(spec.shape or ()) if size not in (-1, invalid[axis]))
         yield error(
             "static-model-with-shapes",
             f"axis {axis} of `{spec.name}` is fixed in the model, so a profile cannot change it",
@@ -116,7 +117,7 @@ def _check_range(spec: TensorSpec, limits: ShapeRange, where: str) -> Iterator[F
 
 def check_order(name: str, limits: ShapeRange, where: str) -> Iterator[Finding]:
     ordered = len({len(shape) for shape in limits}) == 1 and all(
-        0 <= low <= usual <= high < 2**31 for low, usual, high in zip(*limits, strict=True)
+        0 <= low <= opt <= high < 2**31 for low, opt, high in zip(*limits, strict=True)
     )
     if not ordered:
         yield error(

@@ -50,7 +50,7 @@ def write(engine: Path, record: EngineRecord) -> None:
 
 
 def read(engine: Path) -> tuple[EngineRecord | None, list[Finding]]:
-    """The record, if there is one and it describes this very file; otherwise None, with the reason if it was there."""
+    """The record, if there is one and it matches this file's hash; otherwise None, with a warning if one exists."""
     path = path_beside(engine)
     try:
         record = _parse(path.read_bytes())
@@ -83,7 +83,7 @@ def normalized(record: EngineRecord) -> EngineRecord:
 
 
 def source_beside(engine: Path, record: EngineRecord | None) -> sources.Source | None:
-    """The very model that the engine was built from, with the same weights, if it lies beside the engine."""
+    """The model that the engine was built from, if it is next to the engine and its hash matches."""
     if record:
         with contextlib.suppress(TrtkitError):
             source = sources.read(engine.parent / Path(record.source_name).name)

@@ -1,4 +1,4 @@
-"""The contract that engines and ONNX models share."""
+"""`Runner`: the interface that engines and ONNX models share."""
 
 from __future__ import annotations
 
@@ -22,15 +22,18 @@ _R = TypeVar("_R", bound="Runner")
 
 
 class Runner(abc.ABC):
-    """A loaded model. Any number of threads may call `run` at once.
+    """A loaded engine or ONNX model, as `load` returns it. Any number of threads may call `run` at once.
 
     Attributes:
+        name: the file's name, or "the model".
+        path: the file; None for a model in memory.
         inputs, outputs: a `TensorSpec` by name, in the model's order.
         backend: what runs it, such as "TensorRT 8.5.3.1 on NVIDIA H200".
-        precision: what it was built for, or "" if that is unknown.
-        profiles: an engine's shape ranges, by input.
+        precision: "fp32", "fp16" or "int8"; "" if that is unknown.
+        profiles: an engine's optimisation profiles: for each, the `min`, `opt` and `max` shape by input name.
         metadata: class `names`, `task` and `imgsz`, where the exporter recorded them.
         report: warnings from loading.
+        source: the ONNX model, if that is what runs; None for an engine.
     """
 
     name: str
@@ -43,29 +46,55 @@ class Runner(abc.ABC):
     report: Report
     path: Path | None
     source: Source | None = None  # the ONNX model, if that is what runs
-    _value_ranges: Sequence[Profile] = ()  # of the inputs that hold shapes
+    _value_ranges: Sequence[Profile] = ()  # of the shape tensors
 
     @abc.abstractmethod
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Run once, and return every output by name. The results are finished, and the caller's to keep.
+        """Run the model once, and return every output by name.
 
         Args:
             feeds: an array for each input name, or a bare array if there is one input. Arrays may be on the host
                 or on the GPU (torch, CuPy, pycuda or trtkit).
             device: leave the outputs on the GPU, as `DeviceArray`s.
             out: arrays, host or device, to write some or all of the outputs into.
+
+        Returns:
+            The outputs by name. They are complete, and later runs do not overwrite them.
+
+        Raises:
+            TrtkitError: `input-name`, `input-type`, `shape-mismatch` or `shape-out-of-profile` for wrong feeds,
+                `run-failed`, or `runner-closed`.
         """
 
     @abc.abstractmethod
     def timings(self, feeds: Any, *, transfers: bool) -> Generator[float, None, None]:
-        """Run again and again, yielding the milliseconds of each run. See `trtkit.benchmark`."""
+        """Run the model repeatedly, and time each run. `trtkit.benchmark` adds warm-up and statistics.
+
+        Args:
+            feeds: the input, as `run` takes it.
+            transfers: for an engine, include the copies to and from the GPU.
+
+        Yields:
+            The milliseconds of each run, without end.
+        """
 
     @abc.abstractmethod
     def close(self) -> None:
         """Free the model's memory. Outputs already returned stay valid."""
 
     def sample(self, shapes: Mapping[str, Sequence[int]] | None = None) -> dict[str, np.ndarray]:
-        """Seeded random feeds, at `shapes` or else at those the model is fixed at or was tuned for."""
+        """Generate seeded random input for `run`.
+
+        Args:
+            shapes: a shape by input name. By default the model's static shape, the first profile's `opt` shape, or
+                a batch of one.
+
+        Returns:
+            An array for each input name.
+
+        Raises:
+            TrtkitError: `input-name` for an unknown name, or `input-shape-not-set` if a shape cannot be guessed.
+        """
         for name in shapes or ():
             if name not in self.inputs:
                 raise TrtkitError(unknown_input(name, self.inputs, self.name))
@@ -101,7 +130,7 @@ class Runner(abc.ABC):
 
 
 def feed_arrays(runner: Runner, feeds: Any) -> dict[str, Array]:
-    """The feeds in the model's order, once their names, types and shapes are known to be right."""
+    """The feeds in the model's order, after checking their names, types and shapes."""
     if not isinstance(feeds, Mapping):
         if len(runner.inputs) != 1:
             message = f"{runner.name} has {len(runner.inputs)} inputs, so they must be given by name"
@@ -109,14 +138,12 @@ def feed_arrays(runner: Runner, feeds: Any) -> dict[str, Array]:
         feeds = dict.fromkeys(runner.inputs, feeds)
     if feeds.keys() != runner.inputs.keys():
         unknown = [unknown_input(name, runner.inputs, runner.name) for name in feeds if name not in runner.inputs]
-        raise TrtkitError(
-            unknown
-            or [
-                error("input-name", f"input `{name}` was not given", where=runner.name, evidence=f"needed: {spec}")
-                for name, spec in runner.inputs.items()
-                if name not in feeds
-            ]
-        )
+        missing = [
+            error("input-name", f"input `{name}` was not given", where=runner.name, evidence=f"expected: {spec}")
+            for name, spec in runner.inputs.items()
+            if name not in feeds
+        ]
+        raise TrtkitError(unknown or missing)
     arrays = {name: _typed(runner, spec, as_array(feeds[name])) for name, spec in runner.inputs.items()}
     for name, array in arrays.items():
         if not runner.inputs[name].accepts(array.shape):
@@ -157,7 +184,7 @@ def _wrong_shape(spec: TensorSpec, shape: tuple[int, ...], where: str) -> Findin
         advice = "put the channels first: array.transpose(0, 3, 1, 2)"
     else:
         advice = "give it the model's shape, or export the model with dynamic axes"
-    return error("shape-mismatch", message, where=where, evidence=f"{shape}; needed: {spec.shape}", help=advice)
+    return error("shape-mismatch", message, where=where, evidence=f"{shape}; expected: {spec.shape}", help=advice)
 
 
 def host_milliseconds(work: Callable[[], object]) -> float:

@@ -1,4 +1,4 @@
-"""An engine in GPU memory, and what it accepts."""
+"""A deserialised engine, with its inputs, outputs and optimisation profiles."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ _ADVICE = {
 
 
 def owned(owner: object, cuda: driver.Context) -> list[Any]:
-    """A list for TensorRT objects, which are freed last first, in the right CUDA context, when `owner` goes.
+    """A list for TensorRT objects, freed in reverse order and in the right CUDA context along with `owner`.
 
-    That happens at exit at the latest, before the interpreter takes the logger and CUDA apart.
+    That happens at exit at the latest, before the interpreter tears down the logger and CUDA.
     """
 
     def free(objects: list[Any]) -> None:
@@ -59,7 +59,7 @@ class Engine:
             try:
                 self._objects.append(self.trt.module.Runtime(self.trt.logger))
             except TypeError:  # how the bindings report that TensorRT returned no runtime
-                raise self._refusal("cuda-error", f"{self.trt.title} could not start", "run `trtkit doctor`") from None
+                raise self._failure("cuda-error", f"{self.trt.title} could not start", "run `trtkit doctor`") from None
             self._objects.append(self.deserialize())
             self._describe(self.native)
 
@@ -75,7 +75,7 @@ class Engine:
             raise self._load_failure()
         return engine
 
-    def _refusal(self, code: str, what: str, advice: str) -> TrtkitError:
+    def _failure(self, code: str, what: str, advice: str) -> TrtkitError:
         cause = self.trt.failure(code, what, advice, str(self._plan.path)).report[0]
         return TrtkitError(replace(cause, help=_ADVICE.get(cause.code, cause.help)))
 
@@ -86,7 +86,7 @@ class Engine:
             return failure(
                 "engine-version-mismatch", message, where=str(self._plan.path), evidence=evidence, help=_REBUILD
             )
-        return self._refusal("engine-file-invalid", f"{self.trt.title} could not load `{self.name}`", _REBUILD)
+        return self._failure("engine-file-invalid", f"{self.trt.title} could not load `{self.name}`", _REBUILD)
 
     def _describe(self, engine: Any) -> None:
         trt = self.trt.module
@@ -124,7 +124,7 @@ class Engine:
         return ShapeRange(*map(tuple, engine.get_tensor_profile_shape(spec.name, profile)))
 
     def profile_for(self, shapes: Mapping[str, Shape], values: Mapping[str, Shape]) -> int:
-        """The first profile that holds these input shapes, and these values of the inputs that hold shapes."""
+        """The first profile that covers these input shapes and these shape tensor values."""
         misses = []
         for number, (profile, value_ranges) in enumerate(zip(self.profiles, self.value_ranges, strict=True)):
             given = [(name, shape, profile[name]) for name, shape in shapes.items()]
@@ -143,5 +143,5 @@ class Engine:
                 f"`{name}` {shape}; profile {number} allows {limits}"
                 for number, (name, shape, limits) in enumerate(misses)
             ),
-            help="resize or split the input, or rebuild with a range that holds it",
+            help="resize or split the input, or rebuild with a range that covers it",
         )

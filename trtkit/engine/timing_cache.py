@@ -1,4 +1,4 @@
-"""The builder's timing cache: loading it, noticing when TensorRT will not use it, and handing back the new one."""
+"""The builder's timing cache: load it, detect when TensorRT rejects it, and save the updated one."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from trtkit.engine.api import TensorRT
 from trtkit.findings import Finding, warning
 
-_ABOUT_THE_CACHE = re.compile(r"timing ?cache|myelinCache|deserializeFromBuffer", re.IGNORECASE)
+_CACHE_MESSAGE = re.compile(r"timing ?cache|myelinCache|deserializeFromBuffer", re.IGNORECASE)
 
 
 class TimingCache:
@@ -28,8 +28,8 @@ class TimingCache:
             config.set_timing_cache(self._cache, ignore_mismatch=False)
 
     def finish(self, build_messages: list[str], target: Path) -> list[Finding]:
-        """Write the grown cache to `target`, unless the stored one was rejected: that may be somebody's other file."""
-        rejection = self._rejection or [line for line in build_messages if _ABOUT_THE_CACHE.search(line)]
+        """Write the updated cache to `target`, unless the stored one was rejected: it may be an unrelated file."""
+        rejection = self._rejection or [line for line in build_messages if _CACHE_MESSAGE.search(line)]
         if not rejection:
             if (cache := self._config.get_timing_cache()) is not None:
                 target.write_bytes(cache.serialize())

@@ -1,4 +1,4 @@
-"""A TensorRT engine behind the `Runner` contract."""
+"""The `Runner` of a TensorRT engine."""
 
 from __future__ import annotations
 
@@ -28,12 +28,8 @@ class TrtRunner(Runner):
         engine = Engine(plan, device, plugins)
         if record and engine.shape_inputs:  # the record has the whole ranges, which older bindings do not give
             engine.value_ranges = parse(record.options.get("shape_values")) or engine.value_ranges
-        self.name, self.inputs, self.outputs, self.profiles = (
-            engine.name,
-            engine.inputs,
-            engine.outputs,
-            engine.profiles,
-        )
+        self.name, self.profiles = engine.name, engine.profiles
+        self.inputs, self.outputs = engine.inputs, engine.outputs
         self.backend = f"{engine.trt.title} on {engine.cuda.gpu.name}"
         self.precision = record.precision if record else ""
         self.metadata = plan.metadata | describe(record.metadata if record else {})
@@ -77,7 +73,7 @@ class TrtRunner(Runner):
                 yield context, arrays, outputs
             finally:
                 context.stream.synchronize()
-                context.replayer.reset()  # the graph goes before the context whose events it records
+                context.replayer.reset()  # the graph must be freed before the context whose events it records
 
     def close(self) -> None:
         self._contexts.close()
@@ -85,7 +81,7 @@ class TrtRunner(Runner):
         self._engine = None
 
     def _prepare(self, feeds: Any) -> tuple[dict[str, Array], dict[str, Shape]]:
-        """The checked feeds, and the values of those that hold shapes."""
+        """The checked feeds, and the values of the shape tensors among them."""
         engine, arrays = self.engine, feed_arrays(self, feeds)
         for name in engine.on_host.intersection(arrays):
             arrays[name] = to_host(arrays[name])
@@ -93,7 +89,7 @@ class TrtRunner(Runner):
 
     @contextlib.contextmanager
     def _context(self, arrays: Mapping[str, Array], values: Mapping[str, Shape]) -> Iterator[RunContext]:
-        """A context whose profile suits the feeds. Its stream has drained when the block ends, however that is."""
+        """A context whose profile suits the feeds. Its stream is synchronised when the block ends, even on error."""
         engine = self.engine
         profile = engine.profile_for({name: array.shape for name, array in arrays.items()}, values)
         with engine.cuda:

@@ -1,4 +1,4 @@
-"""`export`: a torch module or Ultralytics weights to an ONNX model that is known to compute the same."""
+"""`export`: a torch module or Ultralytics weights to ONNX, verified against torch."""
 
 from __future__ import annotations
 
@@ -25,12 +25,22 @@ from trtkit.releases.targets import resolve
 
 EXPORTERS = ("auto", "dynamo", "torchscript")
 
-_NEWEST_USEFUL = 18  # later opsets only fuse operators that TensorRT fuses anyway, and that older parsers lack
+_MAX_DEFAULT_OPSET = 18  # later opsets only fuse operators that TensorRT fuses anyway, and that older parsers lack
 
 
 @dataclass(frozen=True, repr=False)
 class Export(Result):
-    """An exported model and how it compared with torch. It can be passed on as a model."""
+    """An exported model and how it compared with torch. It can be passed as a model.
+
+    Attributes:
+        model: the `onnx.ModelProto`.
+        path: where it was written; None if no `output` was given.
+        exporter: what exported it, such as "torch 2.9.0 (dynamo)".
+        differences: for each output, its `max_error`, `mean_error` and the `allowed` error against torch.
+        cases: a description of each input that it was compared on.
+        report: warnings and notes from the export.
+        verified: whether it was compared with torch. False if ONNX Runtime could not load it.
+    """
 
     model: onnx.ModelProto
     path: Path | None
@@ -47,17 +57,15 @@ class Export(Result):
         return self.model
 
     def summary(self) -> str:
+        """One line with the largest difference from torch, and the inputs that were compared."""
         if not self.verified:
             return "not compared with torch"
         return f"agrees with torch to {max(part.max_error for part in self.differences):.2g} on {', '.join(self.cases)}"
 
     def _rows(self) -> list[tuple[str, str]]:
-        source = sources.Source(self.model)
+        source, name = sources.Source(self.model), self.path.name if self.path else "in memory"
         return [
-            (
-                "model",
-                f"{self.path.name if self.path else 'in memory'}, opset {opset_of(self.model)}, by {self.exporter}",
-            ),
+            ("model", f"{name}, opset {opset_of(self.model)}, by {self.exporter}"),
             *(("input", str(spec)) for spec in source.inputs.values()),
             *(("output", str(spec)) for spec in source.outputs.values()),
             ("check", self.summary()),
@@ -95,22 +103,44 @@ def export(
     nms_free: bool = False,
     timeout: float | None = 600,
 ) -> Export:
-    """Export to ONNX, and compare with torch on other values and, for dynamic axes, at another shape.
+    """Export a model to ONNX, and compare it with torch on other values and, for dynamic axes, at another shape.
 
-    A model that disagrees is not written. Loading a `.pt` file runs the code in it.
+    A model whose outputs do not match is not written. Loading a `.pt` file runs the code in it.
 
     Args:
         model: a `torch.nn.Module`, or the path of Ultralytics weights.
+        output: the ONNX file to write. Without it the model stays in memory.
         example: for a module, its input: a tensor or array, or a tuple of them.
-        dynamic: True frees the batch axis, and for Ultralytics weights the image size too. For a module it may
+        input_names: for a module, a name for each input. By default "input", or "input0", "input1" and so on.
+        output_names: the same for its outputs.
+        dynamic: True makes the batch axis dynamic, and for Ultralytics weights the image size too. For a module it may
             also name axes, as in `{"input": {0: "batch", 2: "height", 3: "width"}}`.
-        target: the TensorRT to choose the opset for; by default the installed one.
-        exporter: "dynamo", "torchscript", or "auto", which tries them in that order.
-        size, nms_free: for Ultralytics weights, the input's side or (height, width), and YOLO26's head without NMS.
+        target: the TensorRT version to choose the opset for; by default the installed one.
+        opset: the opset to export at, instead of the one chosen for `target`.
+        exporter: for a module, "dynamo", "torchscript", or "auto", which tries them in that order.
+        size: for Ultralytics weights, the input's side or (height, width).
+        nms_free: for Ultralytics weights, export YOLO26's NMS-free head.
+        timeout: seconds that each child process may take, or None for no limit.
+
+    Returns:
+        An `Export`, which `lint`, `build`, `load` and the edits accept as a model.
+
+    Raises:
+        TrtkitError: `export-failed` if the exporter fails, `output-mismatch` if the export differs from torch on the
+            example, `export-traced-branch` if it differs on other values, `export-baked-shape` if it differs at
+            another shape, `export-training-mode` if the module is not deterministic, `package-missing` without
+            Ultralytics, or `invalid-argument`.
+
+    Example:
+        >>> import torch, trtkit
+        >>> module, example = torch.nn.Linear(4, 2), torch.rand(1, 4)
+        >>> result = trtkit.export(module, "linear.onnx", example=example, dynamic=True, exporter="torchscript")
+        >>> result.verified, result.path.name
+        (True, 'linear.onnx')
     """
     if exporter not in EXPORTERS:
         raise failure("invalid-argument", f"exporter must be one of {', '.join(EXPORTERS)}, not {exporter!r}")
-    version = opset or min(resolve(target).max_opset, _NEWEST_USEFUL)
+    version = opset or min(resolve(target).max_opset, _MAX_DEFAULT_OPSET)
     path = None if output is None else Path(output).expanduser()
     weights = files.readable(model, "export-failed") if isinstance(model, files.PATHS) else None
     if path:
@@ -124,22 +154,21 @@ def export(
                     "Ultralytics weights take `size` and `dynamic=True`, not an example, names or axes",
                 )
             traced = yolo.trace(weights, folder, version, size, bool(dynamic), nms_free, timeout)
-            result = _finish(traced, version, timeout)
+            result = _verify(traced, version, timeout)
         else:
-            module = torch_module.Module(model, example, input_names, output_names, dynamic)
-            result = _first_that_works(
-                module, folder, EXPORTERS[1:] if exporter == "auto" else [exporter], version, timeout
-            )
+            module = torch_module.ModuleExporter(model, example, input_names, output_names, dynamic)
+            exporters = EXPORTERS[1:] if exporter == "auto" else [exporter]
+            result = _first_that_works(module, folder, exporters, version, timeout)
     return replace(result, path=sources.save(result.model, path)) if path else result
 
 
 def _first_that_works(
-    module: torch_module.Module, folder: Path, exporters: Sequence[str], version: int, timeout: float | None
+    module: torch_module.ModuleExporter, folder: Path, exporters: Sequence[str], version: int, timeout: float | None
 ) -> Export:
     problems: list[TrtkitError] = []
     for exporter in exporters:
         try:
-            result = _finish(module.trace(exporter, folder, version), version, timeout)
+            result = _verify(module.trace(exporter, folder, version), version, timeout)
         except TrtkitError as problem:
             problems.append(problem)
             continue
@@ -153,12 +182,11 @@ def _first_that_works(
     raise TrtkitError(finding for problem in problems for finding in problem.report)
 
 
-def _finish(traced: Traced, version: int, timeout: float | None) -> Export:
+def _verify(traced: Traced, version: int, timeout: float | None) -> Export:
     source, findings = sources.read(traced.path), list(traced.findings)
     if opset_of(source.proto) > version:
-        source = sources.Source(
-            calls.call("the edit", functools.partial(lower, source, version), timeout=timeout).model
-        )
+        lowered = calls.call("the edit", functools.partial(lower, source, version), timeout=timeout)
+        source = sources.Source(lowered.model)
     try:
         differences = calls.call("ONNX Runtime", functools.partial(check, source, traced.cases), timeout=timeout)
     except TrtkitError as problem:

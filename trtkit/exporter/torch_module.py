@@ -1,4 +1,4 @@
-"""Tracing a torch module with either exporter, and recording what torch gives on input chosen to expose a bad trace."""
+"""Export a torch module with either exporter, and record torch's outputs on inputs that expose a bad trace."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.exporter.verification import Case, Traced
+from trtkit.exporter.verification import ExportCheck, Traced
 from trtkit.findings import Finding, failure, warning
+from trtkit.findings.terminal import plural
 
 Axes = Mapping[str, Mapping[int, str]]
 
-_DYNAMO_OPSET = 18  # the lowest that it writes itself
+_DYNAMO_OPSET = 18  # the lowest opset that the dynamo exporter writes natively
 
 
-class Module:
-    """A module with its example. The module is put in eval mode for each use, and then left as it was."""
+class ModuleExporter:
+    """Exports one module. It is put in eval mode for each use, and its mode is restored afterwards."""
 
     def __init__(
         self,
@@ -40,7 +41,7 @@ class Module:
             raise failure(
                 "invalid-argument",
                 "a module needs an example of its input",
-                help="pass example=torch.rand(1, 3, 224, 224), say",
+                help="pass one, such as example=torch.rand(1, 3, 224, 224)",
             )
         parallel = self._torch.nn.DataParallel | self._torch.nn.parallel.DistributedDataParallel
         self._module = module.module if isinstance(module, parallel) else getattr(module, "_orig_mod", module)
@@ -75,17 +76,17 @@ class Module:
                 or not isinstance(axes, Mapping)
                 or not all(-ranks[name] <= axis < ranks[name] for axis in axes)
             ):
-                advice = f"write dynamic={{{self._inputs[0]!r}: {{0: 'batch'}}}}; outputs follow by themselves"
+                advice = f"write dynamic={{{self._inputs[0]!r}: {{0: 'batch'}}}}; output axes are inferred"
                 raise failure(
                     "invalid-argument",
-                    f"`{name}` is no input, or has no such axes",
+                    f"`{name}` is not an input, or has no such axes",
                     evidence=f"inputs and their ranks: {ranks}",
                     help=advice,
                 )
         return {name: {axis % ranks[name]: title for axis, title in axes.items()} for name, axes in dynamic.items()}
 
     @contextlib.contextmanager
-    def _evaluating(self) -> Iterator[None]:
+    def _eval_mode(self) -> Iterator[None]:
         modes = [(part, part.training) for part in self._module.modules()]
         self._module.eval()
         try:
@@ -96,8 +97,8 @@ class Module:
 
     def _run(self, inputs: list[Any]) -> list[np.ndarray]:
         torch = self._torch
-        # TF32 would put a module on the GPU further from the CPU's result than a faulty export might be.
-        with self._evaluating(), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        # On a GPU, TF32 rounding could be larger than the error of a wrong export.
+        with self._eval_mode(), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             results = torch.utils._pytree.tree_leaves(self._module(*(tensor.clone() for tensor in inputs)))
         return [result.detach().cpu().numpy().copy() for result in results if isinstance(result, torch.Tensor)]
 
@@ -123,11 +124,11 @@ class Module:
             )
         return first
 
-    def _case(self, kind: Any, title: str, inputs: list[Any], expected: list[np.ndarray]) -> Case:
+    def _case(self, kind: Any, title: str, inputs: list[Any], expected: list[np.ndarray]) -> ExportCheck:
         feeds = {name: tensor.cpu().numpy().copy() for name, tensor in zip(self._inputs, inputs, strict=True)}
-        return Case(kind, title, feeds, expected)
+        return ExportCheck(kind, title, feeds, expected)
 
-    def _other_cases(self) -> Iterator[Case]:
+    def _other_cases(self) -> Iterator[ExportCheck]:
         torch, generator = self._torch, self._torch.Generator().manual_seed(0)
         changes = {
             "negated values": lambda tensor: -tensor,
@@ -143,12 +144,12 @@ class Module:
                 else tensor.flip(list(range(tensor.dim())))
                 for tensor in self._example
             ]
-            with contextlib.suppress(Exception):  # the module may refuse values outside its domain
+            with contextlib.suppress(Exception):  # the module may reject values outside its domain
                 expected = self._run(inputs)
                 if all(np.isfinite(array).all() for array in expected):
                     yield self._case("values", title, inputs, expected)
         if self._axes:
-            inputs = self._grown(lambda axis, size: size + 2 if axis == 0 else size * 2)
+            inputs = self._resized_example(lambda axis, size: size + 2 if axis == 0 else size * 2)
             title = "shape " + " and ".join(str(tuple(tensor.shape)) for tensor in inputs)
             try:
                 yield self._case("shape", title, inputs, self._run(inputs))
@@ -161,19 +162,18 @@ class Module:
                     help=advice,
                 ) from problem
 
-    def _grown(self, grow: Any) -> list[Any]:
+    def _resized_example(self, new_size: Any) -> list[Any]:
         """The example with its dynamic axes longer, filled by repeating it. Axes of one name stay equal."""
         inputs = []
         sizes: dict[str, int] = {}
         for name, tensor in zip(self._inputs, self._example, strict=True):
             for axis, title in self._axes.get(name, {}).items():
-                size = sizes.setdefault(title, grow(axis, tensor.shape[axis]))
-                turns = self._torch.arange(size, device=tensor.device)
-                longer = tensor.index_select(axis, turns % tensor.shape[axis])
-                if tensor.is_floating_point():  # or the copies would hide a mix-up between them
-                    longer = longer * (1 - 0.1 * (turns // tensor.shape[axis])).to(tensor).reshape(
-                        -1, *[1] * (tensor.dim() - axis - 1)
-                    )
+                size = sizes.setdefault(title, new_size(axis, tensor.shape[axis]))
+                indices = self._torch.arange(size, device=tensor.device)
+                longer = tensor.index_select(axis, indices % tensor.shape[axis])
+                if tensor.is_floating_point():  # identical copies would hide data mixed between them
+                    scale = (1 - 0.1 * (indices // tensor.shape[axis])).to(tensor)
+                    longer = longer * scale.reshape(-1, *[1] * (tensor.dim() - axis - 1))
                 tensor = longer
             inputs.append(tensor)
         return inputs
@@ -186,13 +186,13 @@ class Module:
             "dynamo": exporter == "dynamo",
         }
         if exporter == "dynamo":
-            example = self._grown(lambda axis, size: max(size, 2))  # it takes a size of 1 for a constant
+            example = self._resized_example(lambda axis, size: max(size, 2))  # dynamo treats a size of 1 as a constant
             options["opset_version"] = max(opset, _DYNAMO_OPSET)
             options["dynamic_shapes"] = tuple(self._axes.get(name) for name in self._inputs) if self._axes else None
         else:
             options |= {"opset_version": opset, "dynamic_axes": self._axes | self._output_axes()}
         try:
-            with self._evaluating(), _quiet() as caught:
+            with self._eval_mode(), _quiet() as caught:
                 self._torch.onnx.export(self._module, tuple(tensor.clone() for tensor in example), str(path), **options)
         except Exception as problem:
             cause = problem.__cause__ or problem
@@ -201,12 +201,6 @@ class Module:
                 f"the {exporter} exporter failed with {type(cause).__name__}",
                 evidence=str(cause).strip()[:800],
             ) from problem
-        frozen = [
-            item
-            for item in caught
-            if item.category.__name__ == "TracerWarning"
-            and "site-packages/torch/" not in Path(item.filename).as_posix()
-        ]
         findings = [
             warning(
                 "export-traced-branch",
@@ -214,7 +208,9 @@ class Module:
                 where=f"{item.filename}, line {item.lineno}",
                 help="the checks found no effect; make sure that none of your inputs takes another path",
             )
-            for item in frozen
+            for item in caught
+            if item.category.__name__ == "TracerWarning"
+            and "site-packages/torch/" not in Path(item.filename).as_posix()
         ]
         return Traced(path, f"torch {self._torch.__version__} ({exporter})", self._cases, self._findings + findings)
 
@@ -243,7 +239,7 @@ def _names(kind: str, given: Sequence[str] | None, count: int) -> list[str]:
     if len(set(names)) != count or len(names) != count:
         raise failure(
             "invalid-argument",
-            f"the module has {count} {kind}s, so it needs {count} different names",
+            f"the module has {plural(count, kind)}, so it needs {plural(count, 'distinct name')}",
             evidence=str(names),
         )
     return names

@@ -1,4 +1,4 @@
-"""Judging an export by what torch gave. Each kind of case exposes its own kind of fault."""
+"""Verify an export against torch's outputs. Each kind of check detects a different export error."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from trtkit.findings import Finding, TrtkitError, failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.comparator import Comparator
 from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.outputs.tolerance import EXPORT, EXPORT_FP16
@@ -16,27 +17,27 @@ from trtkit.graph.reference import open_session
 from trtkit.graph.source import Source
 from trtkit.isolation.job import stage
 
-_FAULTS = {
+_ERRORS = {
     "example": (
         "output-mismatch",
-        "the export does not compute what torch does",
+        "the export's outputs do not match torch's",
         "try the other exporter, or another opset",
     ),
     "values": (
         "export-traced-branch",
         "the export is right for the example, but not for other values",
-        "an `if`, a loop or `.item()` on a tensor was frozen: write it with torch.where or torch.cond",
+        "an `if`, a loop or `.item()` on a tensor was traced as a constant: write it with torch.where or torch.cond",
     ),
     "shape": (
         "export-baked-shape",
         "the export is right for the example, but not at another shape",
-        "a size was frozen by `int()`, `len()`, NumPy or a Python loop: use `x.shape[i]` directly, and -1 in `view`",
+        "a size was hard-coded by `int()`, `len()`, NumPy or a Python loop: use `x.shape[i]`, and -1 in `view`",
     ),
 }
 
 
 @dataclass
-class Case:
+class ExportCheck:
     kind: Literal["example", "values", "shape"]
     title: str
     feeds: dict[str, np.ndarray]
@@ -47,17 +48,17 @@ class Case:
 class Traced:
     path: Path
     exporter: str
-    cases: list[Case]
+    cases: list[ExportCheck]
     findings: list[Finding] = field(default_factory=list)
 
 
-def _fault(case: Case, evidence: str) -> TrtkitError:
-    code, message, advice = _FAULTS[case.kind]
+def _mismatch(case: ExportCheck, evidence: str) -> TrtkitError:
+    code, message, advice = _ERRORS[case.kind]
     return failure(code, message, where=case.title, evidence=evidence, help=advice)
 
 
-def check(source: Source, cases: list[Case]) -> list[Difference]:
-    """For a child process."""
+def check(source: Source, cases: list[ExportCheck]) -> list[Difference]:
+    """Run each case in ONNX Runtime, and raise at the first mismatch. For a child process."""
     stage("load")
     session, _ = open_session(source)
     comparator = Comparator(EXPORT if source.precision == "fp32" else EXPORT_FP16, source.metadata)
@@ -66,11 +67,11 @@ def check(source: Source, cases: list[Case]) -> list[Difference]:
         try:
             results = session.run(None, {name: case.feeds[name] for name in source.inputs})
         except Exception as problem:  # ONNX Runtime's exceptions share no narrower base
-            raise _fault(case, str(problem).strip()) from None
+            raise _mismatch(case, str(problem).strip()) from None
         if len(results) != len(case.expected):
-            raise _fault(case, f"it has {len(results)} outputs, and torch gave {len(case.expected)}")
+            raise _mismatch(case, f"it has {plural(len(results), 'output')}, but torch returned {len(case.expected)}")
         expected, actual = (dict(zip(source.outputs, arrays, strict=True)) for arrays in (case.expected, results))
         comparator.add(expected, actual, case.feeds)
         if errors := comparator.errors:
-            raise _fault(case, f"{errors[0].message}: {errors[0].evidence}")
+            raise _mismatch(case, f"{errors[0].message}: {errors[0].evidence}")
     return comparator.differences

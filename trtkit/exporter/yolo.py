@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import itertools
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.exporter.verification import Case, Traced
+from trtkit.exporter.verification import ExportCheck, Traced
 from trtkit.files import sniff
 from trtkit.findings import failure
 from trtkit.graph.source import Source, read
 from trtkit.isolation import calls
 from trtkit.isolation.job import stage
 
-# Left to itself, Ultralytics installs packages and reports usage.
-_QUIET = {"YOLO_AUTOINSTALL": "false", "YOLO_OFFLINE": "true"}
+# By default Ultralytics installs packages and reports usage.
+_OFFLINE = {"YOLO_AUTOINSTALL": "false", "YOLO_OFFLINE": "true"}
 
 
 def is_checkpoint(path: Path) -> bool:
@@ -41,18 +40,20 @@ def trace(
         raise failure(
             "package-missing", f"exporting `{weights.name}` needs Ultralytics", help="pip install ultralytics"
         )
-    options: dict[str, Any] = (
-        {"opset": opset, "dynamic": dynamic} | ({"imgsz": size} if size else {}) | ({"nms": False} if nms_free else {})
-    )
+    options: dict[str, Any] = {"opset": opset, "dynamic": dynamic}
+    if size:
+        options["imgsz"] = size
+    if nms_free:
+        options["nms"] = False
     job = functools.partial(_export, weights.absolute(), folder, options)
-    return calls.call("Ultralytics", job, timeout=timeout, environment=_QUIET)
+    return calls.call("Ultralytics", job, timeout=timeout, environment=_OFFLINE)
 
 
 def _export(weights: Path, folder: Path, options: dict[str, Any]) -> Traced:
     stage("import")
     import ultralytics
 
-    # Ultralytics writes beside the file it is given, and reads meaning into its name.
+    # Ultralytics writes beside the file it is given, and infers the model type from its name.
     private = shutil.copyfile(weights, folder / "model.pt")
     stage("load")
     try:
@@ -60,7 +61,7 @@ def _export(weights: Path, folder: Path, options: dict[str, Any]) -> Traced:
     except Exception as problem:
         raise failure(
             "export-failed",
-            f"Ultralytics cannot load `{weights.name}`: it is cut short, or is not an Ultralytics checkpoint",
+            f"Ultralytics cannot load `{weights.name}`: it is truncated, or is not an Ultralytics checkpoint",
             evidence=f"{type(problem).__name__}: {str(problem)[:500]}",
             help="copy it again; for another kind of model, pass the module itself to `trtkit.export`",
         ) from None
@@ -72,8 +73,8 @@ def _export(weights: Path, folder: Path, options: dict[str, Any]) -> Traced:
     return Traced(source.files[0], f"Ultralytics {ultralytics.__version__}", list(_cases(model.model, source)))
 
 
-def _cases(module: Any, source: Source) -> Iterator[Case]:
-    """What the torch model gives on a photo, and for a dynamic export on a batch of two at another size."""
+def _cases(module: Any, source: Source) -> Iterator[ExportCheck]:
+    """The torch model's outputs on a photo, and for a dynamic export on a batch of two at another size."""
     import torch
     from PIL import Image
     from ultralytics.utils import ASSETS
@@ -83,12 +84,14 @@ def _cases(module: Any, source: Source) -> Iterator[Case]:
         module.end2end = source.metadata.get("end2end", False)
     ((name, spec),) = source.inputs.items()
     height, width = source.metadata["imgsz"]
-    sizes: dict[Any, tuple[int, int, int]] = {"example": (1, height, width), "shape": (2, height + 64, width + 128)}
-    for kind, (batch, height, width) in itertools.islice(sizes.items(), 1 + spec.dynamic):
+    sizes: dict[Any, tuple[int, int, int]] = {"example": (1, height, width)}
+    if spec.dynamic:
+        sizes["shape"] = (2, height + 64, width + 128)
+    for kind, (batch, height, width) in sizes.items():
         photos = [np.asarray(Image.open(path).resize((width, height))) for path in sorted(ASSETS.glob("*.jpg"))[:batch]]
         channels = np.arange(3 if (count := (spec.shape or ())[1]) == -1 else count) % 3
         tensor = np.ascontiguousarray(np.stack(photos).transpose(0, 3, 1, 2)[:, channels], np.float32) / 255
         with torch.no_grad():
             results = torch.utils._pytree.tree_leaves(module(torch.from_numpy(tensor)))
         title = "a photo" if kind == "example" else f"shape {tensor.shape}"
-        yield Case(kind, title, {name: tensor}, [result.numpy() for result in results[: len(source.outputs)]])
+        yield ExportCheck(kind, title, {name: tensor}, [result.numpy() for result in results[: len(source.outputs)]])

@@ -1,4 +1,4 @@
-"""ONNX models: reading, exporting and changing them. The edits of `surgery` are offered here, on first use."""
+"""Read, check and edit ONNX models. The functions of `edits.api` are exported here, and imported on first use."""
 
 from __future__ import annotations
 

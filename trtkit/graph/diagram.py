@@ -13,7 +13,7 @@ from trtkit.render import figures, nodes, style
 
 @style.applied()
 def draw(model: onnx.ModelProto, marked: Collection[int] = (), caption: str = "", most: int = 24) -> str:
-    """HTML for up to `most` nodes around the marked ones, or the first nodes. `marked` holds node positions."""
+    """HTML for up to `most` nodes around the `marked` node indices, or for the first nodes if none is marked."""
     topology = Topology(model.graph.node)
     graph = topology.nodes
     computing = {index: None for index, node in enumerate(graph) if node.op_type != "Constant"}
@@ -29,7 +29,7 @@ def draw(model: onnx.ModelProto, marked: Collection[int] = (), caption: str = ""
 
 
 def side_by_side(before: onnx.ModelProto, after: onnx.ModelProto) -> str:
-    """Both graphs, with the nodes that only one of them has marked."""
+    """HTML for both graphs, highlighting the nodes that differ."""
     sides = [[(node.op_type, *node.input, *node.output) for node in model.graph.node] for model in (before, after)]
     shared = set(sides[0]) & set(sides[1])
     pictures = [
@@ -41,17 +41,15 @@ def side_by_side(before: onnx.ModelProto, after: onnx.ModelProto) -> str:
     )
 
 
-def _neighbourhood(edges: list[tuple[int, int]], seeds: list[int], most: int) -> list[int]:
+def _neighbourhood(edges: list[tuple[int, int]], seeds: list[int], max_nodes: int) -> list[int]:
     """A breadth-first search from the first three seeds, along edges in both directions."""
     neighbours = collections.defaultdict(list)
     for producer, consumer in edges:
         neighbours[producer].append(consumer)
         neighbours[consumer].append(producer)
-    found = dict.fromkeys(seeds[:3])
-    queue = collections.deque(found)
-    while queue and len(found) < most:
-        for other in neighbours[queue.popleft()]:
-            if other not in found and len(found) < most:
-                found[other] = None
-                queue.append(other)
+    found = seeds[:3]
+    for index in found:  # the list is also the queue
+        for other in neighbours[index]:
+            if other not in found and len(found) < max_nodes:
+                found.append(other)
     return sorted(found)

@@ -1,4 +1,4 @@
-"""Weights that are stored in files beside the model."""
+"""ONNX external data: weights that are stored in files next to the model."""
 
 from __future__ import annotations
 
@@ -11,17 +11,16 @@ import onnx
 
 from trtkit import files
 from trtkit.findings import failure
+from trtkit.graph.initializers import byte_size, external_entries, is_external
 from trtkit.graph.traversal import all_tensors
 
 INLINE_LIMIT = 1_900_000_000
-_SMALL = 1024  # shapes, axes and scales stay in the model, where shape inference can see them
+_MAX_INLINE_BYTES = 1024  # shapes, axes and scales stay in the model, where shape inference can see them
 
 
 def _references(model: onnx.ModelProto) -> Iterator[tuple[onnx.TensorProto, str, int, int | None]]:
-    for tensor in all_tensors(model):
-        if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            continue
-        entries = {entry.key: entry.value for entry in tensor.external_data}
+    for tensor in filter(is_external, all_tensors(model)):
+        entries = external_entries(tensor)
         location, offset, length = entries.get("location", ""), entries.get("offset", "0"), entries.get("length")
         portable = PureWindowsPath(location)  # knows both kinds of slash, and drive letters
         if not location or portable.anchor or ".." in portable.parts or "\0" in location:
@@ -52,7 +51,7 @@ def weight_files(model: onnx.ModelProto, path: Path | None) -> list[Path]:
         if (actual := files.readable(file, "external-data-missing").stat().st_size) < size:
             raise failure(
                 "external-data-missing",
-                f"the weight file `{location}` is cut short",
+                f"the weight file `{location}` is truncated",
                 where=str(file),
                 evidence=f"{actual:,} bytes; the model needs {size:,}",
                 help="copy it again",
@@ -61,8 +60,13 @@ def weight_files(model: onnx.ModelProto, path: Path | None) -> list[Path]:
     return found
 
 
-def load_into(model: onnx.ModelProto, folder: Path) -> None:
+def load_into(model: onnx.ModelProto, folder: Path, max_bytes: int | None = None) -> None:
+    """Load the external data into the model. With `max_bytes`, only tensors up to that size."""
     for tensor, location, offset, length in _references(model):
+        if max_bytes is not None:
+            length = byte_size(tensor)
+            if not 0 < length <= max_bytes:
+                continue
         with (folder / location).open("rb") as file:
             file.seek(offset)
             tensor.raw_data = file.read(length)
@@ -71,7 +75,7 @@ def load_into(model: onnx.ModelProto, folder: Path) -> None:
 
 
 def spill(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    """`model` itself if it fits in one file; otherwise write its weights beside `path`, and return the rest."""
+    """`model` itself if it fits in one file; otherwise write its weights next to `path`, and return a copy without."""
     if sum(math.prod(tensor.dims) for tensor in all_tensors(model)) * 8 < INLINE_LIMIT:
         return model
     state, size = hashlib.sha256(), 0
@@ -83,14 +87,14 @@ def spill(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
         return model
     # Named by content, so that an older model at `path` keeps its own weights until it has been replaced.
     location = f"{path.name}.{state.hexdigest()[:8]}.data"
-    rest = onnx.ModelProto()
-    rest.CopyFrom(model)
+    stripped = onnx.ModelProto()
+    stripped.CopyFrom(model)
     with files.replacing(path.with_name(location)) as scratch, scratch.open("wb") as file:
-        for tensor in all_tensors(rest):
-            if len(content := tensor.raw_data) > _SMALL:
+        for tensor in all_tensors(stripped):
+            if len(content := tensor.raw_data) > _MAX_INLINE_BYTES:
                 for key, value in (("location", location), ("offset", file.tell()), ("length", len(content))):
                     tensor.external_data.add(key=key, value=str(value))
                 file.write(content)
                 tensor.ClearField("raw_data")
                 tensor.data_location = onnx.TensorProto.EXTERNAL
-    return rest
+    return stripped

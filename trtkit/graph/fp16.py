@@ -1,7 +1,7 @@
-"""Rewrite a graph to compute in FP16, keeping its FP32 inputs and outputs.
+"""Convert a graph to FP16, keeping its FP32 inputs and outputs.
 
-FP16 starts at the float inputs and at each convolution or matrix product, and flows on from there. Arithmetic on
-shapes and indices therefore stays FP32, as do control-flow bodies and operators that have no FP16 form.
+FP16 starts at the float inputs and at each convolution or matrix product, and propagates from there. Arithmetic on
+shapes and indices therefore stays FP32, as do control-flow subgraphs and operators that do not support FP16.
 Shape inference can crash on a malformed model, so call this in a child process.
 """
 
@@ -15,54 +15,50 @@ from onnx import TensorProto, helper, numpy_helper
 
 from trtkit.graph.shape_inference import constants, element_types
 from trtkit.graph.source import Source
-from trtkit.graph.surgery import attributes, keep_only, set_nodes
-from trtkit.graph.traversal import Names, is_standard, opset, reads, subgraphs
+from trtkit.graph.surgery import Writer, attributes, keep_only, set_nodes
+from trtkit.graph.traversal import is_standard, reads, subgraphs
 
-LARGEST = float(np.finfo(np.float16).max)
-SMALLEST = float(np.finfo(np.float16).tiny)
+MAX_VALUE = float(np.finfo(np.float16).max)
+MIN_NORMAL = float(np.finfo(np.float16).tiny)
 
-_STARTERS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention"}
-_NEVER = {"QuantizeLinear", "DequantizeLinear", "Range", "NonMaxSuppression"}
+_ALWAYS_CONVERTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention"}
+_NEVER_CONVERTED = {"QuantizeLinear", "DequantizeLinear", "Range", "NonMaxSuppression"}
 
 
 def convert(source: Source, keep: Collection[str] = ()) -> tuple[onnx.ModelProto, int]:
-    """The FP16 model and the number of nodes converted. Nodes that make a tensor in `keep` stay FP32."""
-    converter = _Converter(source.copy(), element_types(source.proto), set(keep))
-    return converter.run()
+    """The FP16 model and the number of nodes converted. Nodes that produce a tensor in `keep` stay FP32."""
+    return _Converter(source, keep).run()
 
 
 class _Converter:
-    def __init__(self, model: onnx.ModelProto, types: dict[str, int], keep: set[str]) -> None:
-        self.model, self.types, self.keep = model, types, keep
-        self.names, self.opset = Names(model), opset(model)
-        self.constants = constants(model.graph)
-        self.flowing = {value.name for value in model.graph.input if value.name not in self.constants}
-        self.dequantized = {node.output[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
-        self.halves: dict[str, str] = {}
-        self.only_half: set[str] = set()
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[TensorProto] = []
+    def __init__(self, source: Source, keep: Collection[str]) -> None:
+        self.model, self.types, self.keep = source.copy(), element_types(source.proto), set(keep)
+        self.write, self.constants = Writer(self.model), constants(self.model.graph)
+        self.propagated = {value.name for value in self.model.graph.input if value.name not in self.constants}
+        self.dequantized = {node.output[0] for node in self.model.graph.node if node.op_type == "DequantizeLinear"}
+        self.fp16_names: dict[str, str] = {}
+        self.fp16_only: set[str] = set()
 
     def run(self) -> tuple[onnx.ModelProto, int]:
         graph, converted = self.model.graph, 0
-        for original in graph.node:
-            node = onnx.NodeProto()
-            node.CopyFrom(original)
+        for node in graph.node:
             inputs, outputs = self._positions(node)
             for position in inputs:
-                node.input[position] = self._half(node.input[position])
+                node.input[position] = self._as_fp16(node.input[position])
             for name in reads(node):
-                self._restore(name)
+                self._restore_fp32(name)
             for position in outputs:
                 name = node.output[position]
-                node.output[position] = self.halves[name] = self.names.fresh(f"{name}_fp16")
-                self.only_half.add(name)
-                self.flowing.add(name)
-            converted += bool(outputs)
-            self.nodes.append(node)
+                node.output[position] = self.fp16_names[name] = self.write.names.fresh(f"{name}_fp16")
+                self.fp16_only.add(name)
+                self.propagated.add(name)
+            if outputs:
+                converted += 1
+            self.write.nodes.append(node)
         for value in graph.output:
-            self._restore(value.name)
-        self._replace_content()
+            self._restore_fp32(value.name)
+        set_nodes(graph, self.write.take())
+        self._drop_unused()
         return self.model, converted
 
     def _positions(self, node: onnx.NodeProto) -> tuple[list[int], list[int]]:
@@ -70,29 +66,29 @@ class _Converter:
         floats = [name for name in node.input if self.types.get(name) == TensorProto.FLOAT]
         if (
             not is_standard(node)
-            or node.op_type in _NEVER
-            or not onnx.defs.has(node.op_type, self.opset)
+            or node.op_type in _NEVER_CONVERTED
+            or not onnx.defs.has(node.op_type, self.write.opset)
             or any(subgraphs(node))
             or (node.op_type.startswith("Scatter") and attributes(node).get("reduction", "none") != "none")
-            or not (node.op_type in _STARTERS or self.flowing.intersection(floats))
+            or not (node.op_type in _ALWAYS_CONVERTED or self.propagated.intersection(floats))
             or self.keep.intersection(node.output)
             or self.dequantized.intersection(floats)  # a cast here would stop TensorRT from fusing an INT8 layer
             or not all(self.types.get(name) for name in (*node.input, *node.output) if name)
         ):
             return [], []
-        schema = onnx.defs.get_schema(node.op_type, self.opset)
+        schema = onnx.defs.get_schema(node.op_type, self.write.opset)
         allowed = {
             rule.type_param_str for rule in schema.type_constraints if "tensor(float16)" in rule.allowed_type_strs
         }
         if node.op_type == "Resize":
             allowed.discard("T2")  # the region of interest
-        inputs = self._typed(node.input, schema.inputs, allowed)
-        outputs = self._typed(node.output, schema.outputs, set(inputs.values()))
-        if node.op_type == "CastLike" or not all(self._fits(node.input[position]) for position in inputs):
+        inputs = self._convertible(node.input, schema.inputs, allowed)
+        outputs = self._convertible(node.output, schema.outputs, set(inputs.values()))
+        if node.op_type == "CastLike" or not all(self._in_fp16_range(node.input[position]) for position in inputs):
             return [], []
         return list(inputs), list(outputs)
 
-    def _typed(
+    def _convertible(
         self, names: Sequence[str], formals: Sequence[onnx.defs.OpSchema.FormalParameter], allowed: set[str]
     ) -> dict[int, str]:
         """The FP32 tensors among `names` whose type parameter is in `allowed`, by position."""
@@ -103,40 +99,40 @@ class _Converter:
                 found[position] = parameter
         return found
 
-    def _fits(self, name: str) -> bool:
+    def _in_fp16_range(self, name: str) -> bool:
         if name not in self.constants:
             return True
         values = np.abs(numpy_helper.to_array(self.constants[name]))
         largest = float(values[np.isfinite(values)].max(initial=0))
-        return largest <= LARGEST and not (values.size == 1 and 0 < largest < SMALLEST / 16)
+        return largest <= MAX_VALUE and not (values.size == 1 and 0 < largest < MIN_NORMAL / 16)
 
-    def _half(self, name: str) -> str:
-        if name not in self.halves:
-            half = self.halves[name] = self.names.fresh(f"{name}_fp16")
+    def _as_fp16(self, name: str) -> str:
+        if name not in self.fp16_names:
+            half = self.fp16_names[name] = self.write.names.fresh(f"{name}_fp16")
             if name in self.constants:
                 values = numpy_helper.to_array(self.constants[name]).astype(np.float16)
-                self.weights.append(numpy_helper.from_array(values, half))
+                self.model.graph.initializer.append(numpy_helper.from_array(values, half))
             else:
                 self._cast(name, half, TensorProto.FLOAT16)
-        return self.halves[name]
+        return self.fp16_names[name]
 
-    def _restore(self, name: str) -> None:
-        if name in self.only_half:
-            self.only_half.remove(name)
-            self._cast(self.halves[name], name, TensorProto.FLOAT)
+    def _restore_fp32(self, name: str) -> None:
+        if name in self.fp16_only:
+            self.fp16_only.remove(name)
+            self._cast(self.fp16_names[name], name, TensorProto.FLOAT)
 
     def _cast(self, source: str, target: str, to: int) -> None:
-        self.nodes.append(helper.make_node("Cast", [source], [target], self.names.fresh(f"{target}_cast"), to=to))
+        name = self.write.names.fresh(f"{target}_cast")
+        self.write.nodes.append(helper.make_node("Cast", [source], [target], name, to=to))
 
-    def _replace_content(self) -> None:
+    def _drop_unused(self) -> None:
+        """Drop the FP32 constants that FP16 ones replaced, and the declarations of tensors that no longer exist."""
         graph = self.model.graph
-        used = {name for node in self.nodes for name in reads(node)} | {value.name for value in graph.output}
-        unused = {name for name in self.constants if name in self.halves and name not in used}
-        set_nodes(graph, (node for node in self.nodes if not unused.intersection(node.output)))
+        used = {name for node in graph.node for name in reads(node)} | {value.name for value in graph.output}
+        unused = {name for name in self.constants if name in self.fp16_names and name not in used}
+        keep_only(graph.node, lambda node: unused.isdisjoint(node.output))
         for items in (graph.initializer, graph.input, graph.value_info):
-            keep_only(items, lambda item: item.name not in unused and item.name not in self.only_half)
-        graph.initializer.extend(self.weights)
-        self.model.ir_version = max(self.model.ir_version, 4)  # before 4, each initializer had to be an input too
+            keep_only(items, lambda item: item.name not in unused and item.name not in self.fp16_only)
 
 
 def float_tensors(model: onnx.ModelProto) -> dict[str, bool]:

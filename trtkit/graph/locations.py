@@ -1,4 +1,4 @@
-"""How findings say where a node is, inside bodies and functions too."""
+"""Node locations as findings show them, including nodes in subgraphs and functions."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import label
 
 
-def bodies(node: onnx.NodeProto, inside: str) -> Iterator[tuple[onnx.GraphProto, str]]:
-    """Each body of a node, with the words that follow the label of a node in it. `inside` is the node's own."""
+def located_subgraphs(node: onnx.NodeProto, suffix: str) -> Iterator[tuple[onnx.GraphProto, str]]:
+    """Each subgraph of a node, with the location suffix of the nodes in it. `suffix` is the node's own."""
     for attribute in node.attribute:
-        for body in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-            yield body, f", in `{attribute.name}` of {label(node)}{inside}"
+        for subgraph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            yield subgraph, f", in `{attribute.name}` of {label(node)}{suffix}"
 
 
 def in_function(function: onnx.FunctionProto) -> str:
@@ -26,38 +26,38 @@ def function_key(item: onnx.FunctionProto | onnx.NodeProto) -> tuple[str, str, s
     return item.domain, item.op_type if isinstance(item, onnx.NodeProto) else item.name, item.overload
 
 
-def placed(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, str]]:
-    """Every node, with its place."""
-    yield from _placed(model.graph.node, "")
+def located_nodes(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, str]]:
+    """Every node, with its location."""
+    yield from _located(model.graph.node, "")
     for function in model.functions:
-        yield from _placed(function.node, in_function(function))
+        yield from _located(function.node, in_function(function))
 
 
 def within(node: onnx.NodeProto, model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, str]]:
-    """A node of the main graph, then those in its bodies and in the functions that it leads to."""
+    """A node of the main graph, then those in its subgraphs and in the functions that it calls."""
     unvisited = {function_key(function): function for function in model.functions}
-    parts = [_placed([node], "")]
+    parts = [_located([node], "")]
     while parts:
-        for inner, place in parts.pop():
-            yield inner, place
+        for inner, location in parts.pop():
+            yield inner, location
             if function := unvisited.pop(function_key(inner), None):
-                parts.append(_placed(function.node, in_function(function)))
+                parts.append(_located(function.node, in_function(function)))
 
 
-def _placed(nodes: Iterable[onnx.NodeProto], inside: str) -> Iterator[tuple[onnx.NodeProto, str]]:
+def _located(nodes: Iterable[onnx.NodeProto], suffix: str) -> Iterator[tuple[onnx.NodeProto, str]]:
     for node in nodes:
-        yield node, label(node) + inside
-        for body, deeper in bodies(node, inside):
-            yield from _placed(body.node, deeper)
+        yield node, label(node) + suffix
+        for subgraph, inner_suffix in located_subgraphs(node, suffix):
+            yield from _located(subgraph.node, inner_suffix)
 
 
-def tensor_users(model: onnx.ModelProto) -> dict[str, str]:
-    """For each tensor, the place of the node that makes it, or else of the first that reads it."""
-    pairs = list(placed(model))
+def tensor_locations(model: onnx.ModelProto) -> dict[str, str]:
+    """For each tensor, the location of its producer, or else of its first consumer."""
+    pairs = list(located_nodes(model))
     topology = Topology(node for node, _ in pairs)
-    # A node with bodies consumes what they read too, but the inner node is the one to name.
-    readers = {
+    # A node with subgraphs also consumes their inputs, but the inner node is the more useful location.
+    consumers = {
         name: next((index for index in indices if name in topology.nodes[index].input), indices[0])
         for name, indices in topology.consumers.items()
     }
-    return {name: pairs[index][1] for name, index in (readers | topology.producers).items()}
+    return {name: pairs[index][1] for name, index in (consumers | topology.producers).items()}

@@ -1,4 +1,4 @@
-"""What an exporter recorded about a model, in one form whether it came from ONNX, an engine prefix or trtkit."""
+"""Exporter metadata in one form, whether it came from an ONNX model, an engine prefix or an engine record."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import ast
 from collections.abc import Mapping
 from typing import Any
 
-_LITERAL_LIMIT = 1 << 22
+_MAX_LITERAL_LENGTH = 1 << 22
 
 
 def describe(properties: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `names`, `task`, `imgsz` (height, width), `stride` and `end2end` that are present and make sense."""
+    """Those of `names`, `task`, `imgsz` (height, width), `stride` and `end2end` that are present and valid."""
     found: dict[str, Any] = {}
     if names := _names(_literal(properties.get("names"))):
         found["names"] = names
@@ -34,7 +34,7 @@ def _literal(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return ast.literal_eval(value) if len(value) < _LITERAL_LIMIT else None
+        return ast.literal_eval(value) if len(value) < _MAX_LITERAL_LENGTH else None
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 

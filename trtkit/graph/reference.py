@@ -1,7 +1,8 @@
-"""Running a model in ONNX Runtime, the reference."""
+"""Run a model in ONNX Runtime, the reference implementation."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,7 +20,7 @@ Feeds = dict[str, np.ndarray]
 
 
 def runtime() -> Any:
-    """The `onnxruntime` module. Its wheels come late for a new Python, where trtkit installs without it."""
+    """Import `onnxruntime`. Its wheels lag behind new Python releases, so trtkit may be installed without it."""
     try:
         import onnxruntime
     except ImportError as problem:
@@ -33,7 +34,7 @@ def runtime() -> Any:
 
 
 def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
-    """A CPU session, and the name of what runs it."""
+    """A CPU session, and a description of the backend."""
     onnxruntime = runtime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
@@ -45,7 +46,7 @@ def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     content = str(source.files[0]) if source.files else source.proto.SerializeToString()
     if source.precision == "fp16" and sum(path.stat().st_size for path in source.files) < INLINE_LIMIT:
-        content = _with_real_halves(source.copy()).SerializeToString()
+        content = _with_fp16_rounding(source.copy()).SerializeToString()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
@@ -59,35 +60,36 @@ def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
     return session, f"ONNX Runtime {onnxruntime.__version__} on the CPU"
 
 
+def run_session(session: Any, feeds: Feeds, name: str, *, shape_code: str = "run-failed") -> dict[str, Any]:
+    """Every output by name. `name` is the model's, and `shape_code` the finding code for an error about shapes."""
+    try:
+        results = session.run(None, feeds)
+    except Exception as problem:  # ONNX Runtime's exceptions share no narrower base
+        code = shape_code if re.search(r"shape|dimension|broadcast", str(problem), re.I) else "run-failed"
+        shapes = ", ".join(f"`{key}` {array.shape}" for key, array in feeds.items())
+        raise failure(code, f"ONNX Runtime cannot run {name} on {shapes}", evidence=str(problem).strip()) from None
+    return {output.name: result for output, result in zip(session.get_outputs(), results, strict=True)}
+
+
 class Evaluator:
-    """Runs a model exactly as written, and gives `extra` tensors too."""
+    """Runs a model without graph optimisations, and also returns the `extra` intermediate tensors."""
 
     def __init__(self, source: Source, extra: Iterable[str] = ()) -> None:
         self.source = source
         model = source.copy()
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in extra if name not in source.outputs)
-        self._names = [value.name for value in model.graph.output]
         self._session, _ = open_session(Source(model), optimise=False)
 
     def __call__(self, feeds: Feeds) -> Feeds:
-        try:
-            results = self._session.run(
-                self._names, {name: np.asarray(feeds[name], order="C") for name in self.source.inputs}
-            )
-        except Exception as problem:  # ONNX Runtime's exceptions share no narrower base
-            shapes = ", ".join(f"`{name}` {array.shape}" for name, array in feeds.items())
-            raise failure(
-                "run-failed", f"ONNX Runtime cannot run it on {shapes}", evidence=str(problem).strip()
-            ) from None
-        return {
-            name: result for name, result in zip(self._names, results, strict=True) if isinstance(result, np.ndarray)
-        }
+        arrays = {name: np.asarray(array, order="C") for name, array in feeds.items() if name in self.source.inputs}
+        results = run_session(self._session, arrays, "the model")
+        return {name: result for name, result in results.items() if isinstance(result, np.ndarray)}
 
 
-def _with_real_halves(model: onnx.ModelProto) -> onnx.ModelProto:
+def _with_fp16_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
     """ONNX Runtime's CPU kernels compute FP16 operators in FP32 and pass the results on unrounded, hiding overflow.
 
-    Two Identity nodes after a tensor make it really be stored in FP16; a lone one would be widened too.
+    Two Identity nodes after a tensor force it to be stored in FP16; a single one would be promoted to FP32 too.
     """
     types, names, nodes = element_types(model), Names(model), []
     for node in model.graph.node:

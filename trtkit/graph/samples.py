@@ -1,4 +1,4 @@
-"""Input to try a model on: made up from its tensor specs, or read from the user's files."""
+"""Sample inputs for a model: generated from its tensor specs, or read from the user's files."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from trtkit.graph.shape_inference import extents
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec, is_float
 
-_MOST_ITEMS = 1 << 30
+_MAX_ELEMENTS = 1 << 30
 _COMMON_SIZES = (256, 224, 32, 1)
 
 
 def usual_shape(spec: TensorSpec, metadata: Mapping[str, Any]) -> Shape | None:
-    """A batch of one at the model's own size; None if the model leaves more than that open."""
+    """A batch of one at the model's own size; None if any other axis is dynamic."""
     if spec.shape is None:
         return None
-    shape = tuple(_filled(spec.shape, 1, -1, -1, metadata))
+    shape = tuple(_resolve_shape(spec.shape, 1, -1, -1, metadata))
     return None if -1 in shape else shape
 
 
@@ -41,24 +41,22 @@ def guess_shapes(source: Source) -> list[dict[str, list[int]]]:
             channels[node.input[0]] = dims[1] * next((item.i for item in node.attribute if item.name == "group"), 1)
     guesses = []
     for size in _COMMON_SIZES:
-        guess = {
-            name: _filled(
-                shape, 1, channels.get(name, 3 if len(shape) >= 4 and size > 1 else size), size, source.metadata
-            )
-            for name, shape in shapes.items()
-            if min(shape, default=0) < 0
-        }
+        guess = {}
+        for name, shape in shapes.items():
+            if -1 in shape:
+                default_channels = 3 if len(shape) >= 4 and size > 1 else size
+                guess[name] = _resolve_shape(shape, 1, channels.get(name, default_channels), size, source.metadata)
         if guess not in guesses:
             guesses.append(guess)
     return guesses
 
 
-def _filled(shape: Shape, batch: int, channels: int, other: int, metadata: Mapping[str, Any]) -> list[int]:
+def _resolve_shape(shape: Shape, batch: int, channels: int, other: int, metadata: Mapping[str, Any]) -> list[int]:
     """`shape` with these sizes on its dynamic axes. An image gets the size that `metadata` records, if any."""
     sizes = [batch, channels, *[other] * len(shape)]
     if len(shape) == 4 and "imgsz" in metadata:
         sizes[2:] = metadata["imgsz"]
-    return [size if own < 0 else own for own, size in zip(shape, sizes, strict=False)]
+    return [size if declared < 0 else declared for declared, size in zip(shape, sizes, strict=False)]
 
 
 def random_feeds(
@@ -70,9 +68,9 @@ def random_feeds(
     seed: int = 0,
     signed: bool = False,
 ) -> dict[str, np.ndarray]:
-    """Seeded input: floats in 0..1, bytes over their whole range, and other integers 0 or 1, which suit any index.
+    """Seeded input: floats in 0..1, uint8 over its whole range, and other integers 0 or 1, which are valid indices.
 
-    `values` are for inputs that hold a shape. `signed` floats lie in -2..2, which tells a ReLU from an identity.
+    `values` are for shape tensors. `signed` floats lie in -2..2, which tells a ReLU from an identity.
     """
     generator, feeds = np.random.default_rng(seed), {}
     for name, spec in inputs.items():
@@ -80,8 +78,8 @@ def random_feeds(
         if shape is None:
             message = f"input `{name}` has dynamic axes, so its size cannot be guessed"
             raise failure("input-shape-not-set", message, evidence=str(spec), help="give its shape, or sample input")
-        if np.prod(shape, dtype=np.float64) > _MOST_ITEMS:
-            raise failure("model-too-large", f"input `{name}` of shape {shape} has over {_MOST_ITEMS:,} items")
+        if np.prod(shape, dtype=np.float64) > _MAX_ELEMENTS:
+            raise failure("model-too-large", f"input `{name}` of shape {shape} has over {_MAX_ELEMENTS:,} elements")
         if values and name in values:
             array = np.resize(values[name], shape)
         elif is_float(spec.dtype):
@@ -96,13 +94,13 @@ def random_feeds(
 def varied_feeds(source: Source, inputs: Mapping[str, TensorSpec]) -> list[dict[str, np.ndarray]]:
     """Two random inputs, the second signed. Dynamic axes differ between them, at multiples of the usual stride, 32."""
     samples = []
-    for turn, side in enumerate((64, 96)):
+    for index, side in enumerate((64, 96)):
         shapes = {
-            name: _filled(spec.shape, 1 + turn, 3 if len(spec.shape) == 4 else side, side, {})
+            name: _resolve_shape(spec.shape, 1 + index, 3 if len(spec.shape) == 4 else side, side, {})
             for name, spec in inputs.items()
             if spec.shape is not None
         }
-        samples.append(random_feeds(inputs, source.metadata, shapes, seed=turn, signed=bool(turn)))
+        samples.append(random_feeds(inputs, source.metadata, shapes, seed=index, signed=bool(index)))
     return samples
 
 
@@ -115,21 +113,20 @@ def checked_feeds(source: Source, feeds: Any) -> list[dict[str, np.ndarray]] | N
             raise failure("input-name", f"the samples give {list(named)}, but the inputs are {list(source.inputs)}")
         for part in batches(named, source.inputs):
             for name, spec in source.inputs.items():
-                if part[name].dtype != spec.dtype or not spec.accepts(part[name].shape):
-                    code = "input-type" if part[name].dtype != spec.dtype else "shape-mismatch"
-                    raise failure(
-                        code,
-                        f"a sample for `{name}` is {part[name].dtype} {part[name].shape}",
-                        evidence=f"needed: {spec}",
-                    )
+                array = part[name]
+                if array.dtype != spec.dtype or not spec.accepts(array.shape):
+                    code = "input-type" if array.dtype != spec.dtype else "shape-mismatch"
+                    message = f"a sample for `{name}` is {array.dtype} {array.shape}"
+                    raise failure(code, message, evidence=f"expected: {spec}")
             samples.append(part)
     return samples or None
 
 
 def batches(feed: dict[str, np.ndarray], inputs: Mapping[str, TensorSpec]) -> list[dict[str, np.ndarray]]:
-    """The feed, cut into whole batches if it has more rows than the model's fixed batch."""
+    """The feed, split into whole batches if it has more rows than the model's fixed batch."""
     sizes = {(spec.shape or (0,))[0] for spec in inputs.values()}
-    counts = {len(array) if array.ndim == len(inputs[name].shape or ()) > 0 else 0 for name, array in feed.items()}
+    ranks_match = all(array.ndim and array.ndim == len(inputs[name].shape or ()) for name, array in feed.items())
+    counts = {len(array) for array in feed.values()} if ranks_match else set()
     if len(sizes) != 1 or len(counts) != 1 or not 0 < min(sizes) < min(counts):
         return [feed]
     size = min(sizes)
@@ -165,7 +162,7 @@ def read_arrays(path: files.PathLike) -> np.ndarray | dict[str, np.ndarray]:
             content = np.load(file, allow_pickle=False)
             return content if isinstance(content, np.ndarray) else dict(content)
     except (ValueError, OSError, EOFError, zipfile.BadZipFile) as problem:
-        message = f"`{path.name}` is not a whole .npy or .npz file of plain arrays"
+        message = f"`{path.name}` is not a valid .npy or .npz file of plain arrays"
         raise failure(
             "file-unreadable", message, evidence=str(problem), help="write it with numpy.save or savez"
         ) from None

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
+from trtkit.graph.initializers import of_constant
 from trtkit.graph.tensors import Shape
 from trtkit.graph.traversal import is_standard, opset, subgraphs
 
-_SMALL = 64  # only constants this small can be shapes, axes or scales
+_MAX_SHAPE_ELEMENTS = 64  # only constants this small can be shapes, axes or scales
 
 
 def value_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
-    """The type and shape of each top-level tensor for which they are stated or can be inferred."""
+    """The type and shape of each top-level tensor for which they are declared or can be inferred."""
     try:
         graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
@@ -33,10 +33,15 @@ def type_of(tensor: onnx.TensorProto) -> onnx.TypeProto:
 
 
 def extents(kind: onnx.TypeProto | None) -> Shape | None:
-    """The shape, with -1 for what is unknown; None if even the rank is."""
+    """The shape, with -1 for each dynamic axis; None if the rank is unknown."""
     if kind is None or not kind.tensor_type.HasField("shape"):
         return None
-    return tuple(axis.dim_value if axis.HasField("dim_value") else -1 for axis in kind.tensor_type.shape.dim)
+    return tuple(max(axis.dim_value, -1) if axis.HasField("dim_value") else -1 for axis in kind.tensor_type.shape.dim)
+
+
+def symbolic_shape(value: onnx.ValueInfoProto) -> list[int | str | None]:
+    """The declared shape with the names of its dynamic axes, as `onnx.helper` takes it."""
+    return [axis.dim_value or axis.dim_param or None for axis in value.type.tensor_type.shape.dim]
 
 
 def static_shape(kind: onnx.TypeProto | None) -> Shape | None:
@@ -48,20 +53,13 @@ def constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
     """Initializers, and the values of Constant nodes."""
     found = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        if node.op_type == "Constant" and is_standard(node) and node.attribute:
-            attribute = node.attribute[0]
-            if attribute.HasField("t"):
-                found[node.output[0]] = attribute.t
-            elif attribute.name.startswith(("value_int", "value_float")):
-                dtype = np.int64 if "int" in attribute.name else np.float32
-                found[node.output[0]] = numpy_helper.from_array(
-                    np.array(onnx.helper.get_attribute_value(attribute), dtype)
-                )
+        if node.op_type == "Constant" and is_standard(node) and (tensor := of_constant(node)) is not None:
+            found[node.output[0]] = tensor
     return found
 
 
 class Stepper:
-    """Infers one node at a time, so that a pass can act on each result before it goes on."""
+    """Incremental shape inference: one node at a time, so that a pass can act on each result before the next."""
 
     def __init__(self, model: onnx.ModelProto, types: Mapping[str, onnx.TypeProto]) -> None:
         self._imports, self._opset = list(model.opset_import), opset(model)
@@ -75,7 +73,7 @@ class Stepper:
         return static_shape(self.types.get(name))
 
     def step(self, node: onnx.NodeProto) -> str:
-        """Infer the node's outputs where that is possible. Returns ONNX's complaint, if the inputs do not fit."""
+        """Infer the node's outputs where that is possible. Returns ONNX's error message if its inputs are invalid."""
         names = [name for name in node.input if name]
         known = is_standard(node) and onnx.defs.has(node.op_type, self._opset) and not any(subgraphs(node))
         if not known or not all(name in self.types for name in names):
@@ -83,7 +81,7 @@ class Stepper:
         data = {
             name: self.values[name]
             for name in names
-            if name in self.values and np.prod(self.values[name].dims) <= _SMALL
+            if name in self.values and np.prod(self.values[name].dims) <= _MAX_SHAPE_ELEMENTS
         }
         schema, types = onnx.defs.get_schema(node.op_type, self._opset), {name: self.types[name] for name in names}
         try:

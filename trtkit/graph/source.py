@@ -1,4 +1,4 @@
-"""Reading a model given as a path, bytes or a `ModelProto`, without loading external weights, and saving one."""
+"""Read a model from a path, bytes or a `ModelProto` without loading its external data, and save one."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from trtkit import files
 from trtkit.files import sniff
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph import external_data, metadata
+from trtkit.graph.shape_inference import extents
 from trtkit.graph.tensors import TensorSpec
 from trtkit.graph.traversal import all_nodes, all_tensors
 
@@ -33,9 +34,9 @@ class Source:
 
     @cached_property
     def inputs(self) -> dict[str, TensorSpec]:
-        """The inputs a caller must give; those with a stored value do not count."""
-        stored = {tensor.name for tensor in self.proto.graph.initializer}
-        return {value.name: self._spec(value) for value in self.proto.graph.input if value.name not in stored}
+        """The graph's inputs, except those that have an initializer."""
+        initializers = {tensor.name for tensor in self.proto.graph.initializer}
+        return {value.name: self._spec(value) for value in self.proto.graph.input if value.name not in initializers}
 
     @cached_property
     def outputs(self) -> dict[str, TensorSpec]:
@@ -47,7 +48,7 @@ class Source:
 
     @cached_property
     def precision(self) -> str:
-        """Is "int8" if the model is quantised, "fp16" if it holds 16-bit floats, otherwise "fp32"."""
+        """Either "int8" if the model is quantised, "fp16" if it holds 16-bit floats, otherwise "fp32"."""
         if any(node.op_type == "DequantizeLinear" for node in all_nodes(self.proto)):
             return "int8"
         kinds = {tensor.data_type for tensor in all_tensors(self.proto)}
@@ -58,8 +59,9 @@ class Source:
 
     @cached_property
     def files(self) -> list[Path]:
-        """The model's file and its weight files, each checked to be present and whole."""
-        return [*([self.path] if self.path else []), *external_data.weight_files(self.proto, self.path)]
+        """The model's file and its weight files, each checked to be present and complete."""
+        weights = external_data.weight_files(self.proto, self.path)
+        return [self.path, *weights] if self.path else weights
 
     @cached_property
     def digest(self) -> str:
@@ -71,7 +73,7 @@ class Source:
         return hashlib.sha256(self.proto.SerializeToString()).hexdigest()
 
     def copy(self) -> onnx.ModelProto:
-        """A model of one's own to edit, with all weights loaded."""
+        """A deep copy that is safe to edit, with external data loaded."""
         model = onnx.ModelProto()
         model.CopyFrom(self.proto)
         if self.files[1:] and self.path:
@@ -85,9 +87,8 @@ class Source:
         return save(self.proto, folder / f"model-{id(self)}.onnx")
 
     def _spec(self, value: onnx.ValueInfoProto) -> TensorSpec:
-        kind = value.type.tensor_type
         try:
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
         except KeyError:
             raise failure(
                 "unsupported-dtype",
@@ -96,13 +97,12 @@ class Source:
                 evidence=value.type.WhichOneof("value") or "no type at all",
                 help="export the model with plain tensors as its inputs and outputs",
             ) from None
-        shape = tuple(max(axis.dim_value, -1) if axis.HasField("dim_value") else -1 for axis in kind.shape.dim)
-        return TensorSpec(value.name, dtype, shape if kind.HasField("shape") else None)
+        return TensorSpec(value.name, dtype, extents(value.type))
 
 
 @runtime_checkable
 class HoldsModel(Protocol):
-    """Such as the result of an edit."""
+    """An object that can be passed as a model, such as an `Edit` or an `Export`."""
 
     def __onnx__(self) -> onnx.ModelProto: ...
 
@@ -134,14 +134,14 @@ def read(model: Model) -> Source:
         missing = "operator set" if source.proto.graph.output else "outputs"
         raise failure(
             "onnx-invalid",
-            f"`{source.name}` has no {missing}, so it is cut short or is not an ONNX model",
+            f"`{source.name}` has no {missing}, so it is truncated or is not an ONNX model",
             help="export or copy it again",
         )
     return source
 
 
 def save(model: onnx.ModelProto, path: Path) -> Path:
-    """Write atomically. Weights that would take the file past protobuf's 2 GB go into a second file beside it."""
+    """Write atomically. Weights that would take the file past protobuf's 2 GB go into an external data file."""
     files.write(path, external_data.spill(model, path).SerializeToString())
     return path
 
@@ -152,15 +152,14 @@ def _parse(content: bytes, name: str) -> onnx.ModelProto:
     except DecodeError as problem:
         raise failure(
             "onnx-invalid",
-            f"`{name}` is cut short, damaged or not an ONNX model",
+            f"`{name}` is truncated, corrupt or not an ONNX model",
             evidence=f"{len(content):,} bytes; {problem}",
             help="compare its size with the original's, and export or copy it again",
         ) from None
 
 
 def _other_format(path: Path, kind: str) -> TrtkitError:
-    what, advice = {
-        "engine": ("a TensorRT engine", "an engine cannot be turned back; use the ONNX file it was built from"),
-        "checkpoint": ("a PyTorch checkpoint or a zip archive", "export it to ONNX first"),
-    }[kind]
+    what, advice = "a PyTorch checkpoint or a zip archive", "export it to ONNX first"
+    if kind == "engine":
+        what, advice = "a TensorRT engine", "an engine cannot be converted back; use the ONNX file it was built from"
     return failure("onnx-invalid", f"`{path.name}` is {what}, not an ONNX model", where=str(path), help=advice)

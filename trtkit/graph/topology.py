@@ -35,50 +35,50 @@ class Topology:
         return [set(self.parents(index)) for index in range(len(self.nodes))]
 
     def ancestors(self, names: Iterable[str], stop: Container[str] = ()) -> set[int]:
-        """The nodes that these tensors are computed by, going back no further than the tensors in `stop`."""
+        """The nodes that these tensors depend on, searching back no further than the tensors in `stop`."""
         found: set[int] = set()
-        pending = [self.producers[name] for name in names if name in self.producers]
+        pending = list(names)
         while pending:
-            if (index := pending.pop()) not in found:
+            index = self.producers.get(pending.pop())
+            if index is not None and index not in found:
                 found.add(index)
-                pending += [
-                    self.producers[name] for name in self.reads[index] if name in self.producers and name not in stop
-                ]
+                pending += [name for name in self.reads[index] if name not in stop]
         return found
 
     def computed_from(self, names: Iterable[str], *, through_shapes: bool) -> set[str]:
-        """The tensors that depend on these. Without `through_shapes`, on their values and not only on their sizes."""
+        """The tensors that depend on these. Paths through Shape and Size count only with `through_shapes`."""
         found, pending = set(), list(names)
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
                 for node in (self.nodes[index] for index in self.consumers.get(name, ())):
-                    pending += node.output if through_shapes or node.op_type not in ("Shape", "Size") else ()
+                    if through_shapes or node.op_type not in ("Shape", "Size"):
+                        pending += node.output
         return found - {""}
 
 
-def topological_order(needs: Sequence[set[int]]) -> tuple[list[int], list[int]]:
-    """Indices with each after those it needs, the given order kept where possible; and one cycle, if there is any.
+def topological_order(dependencies: Sequence[set[int]]) -> tuple[list[int], list[int]]:
+    """A stable topological order of the indices, and one cycle if there is any.
 
-    What is in or behind a cycle is left out of the order.
+    Indices that are in a cycle, or depend on one, are left out of the order.
     """
-    waiting = [len(earlier) for earlier in needs]
-    followers: list[list[int]] = [[] for _ in needs]
-    for index, earlier in enumerate(needs):
-        for other in earlier:
-            followers[other].append(index)
-    ready, order = [index for index, count in enumerate(waiting) if not count], []
+    in_degree = [len(parents) for parents in dependencies]
+    children: list[list[int]] = [[] for _ in dependencies]
+    for index, parents in enumerate(dependencies):
+        for parent in parents:
+            children[parent].append(index)
+    ready, order = [index for index, count in enumerate(in_degree) if not count], []
     while ready:
         order.append(index := heapq.heappop(ready))
-        for follower in followers[index]:
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                heapq.heappush(ready, follower)
-    if len(order) == len(needs):
+        for child in children[index]:
+            in_degree[child] -= 1
+            if not in_degree[child]:
+                heapq.heappush(ready, child)
+    if len(order) == len(dependencies):
         return order, []
-    trail: dict[int, int] = {}
-    index = next(index for index, count in enumerate(waiting) if count)
-    while index not in trail:
-        trail[index] = len(trail)
-        index = min(other for other in needs[index] if waiting[other])
-    return order, list(trail)[trail[index] :]
+    path: dict[int, int] = {}
+    index = next(index for index, count in enumerate(in_degree) if count)
+    while index not in path:
+        path[index] = len(path)
+        index = min(parent for parent in dependencies[index] if in_degree[parent])
+    return order, list(path)[path[index] :]

@@ -1,4 +1,4 @@
-"""Checks that hold for every TensorRT. They run no native code, load no external weights and take linear time."""
+"""Structural checks, independent of the TensorRT version. They run no native code and load no external data."""
 
 from __future__ import annotations
 
@@ -14,18 +14,22 @@ from trtkit.graph import initializers, locations, topology
 from trtkit.graph.source import Source
 from trtkit.graph.traversal import is_standard, label, nested, subgraphs
 
-MAX_ITEMS = 2**33
+MAX_ELEMENTS = 2**33
 MAX_TRIPS = 2**31 - 2  # exporters write the largest INT32 or INT64 to mean "no limit"
 MAX_DEPTH = 30
 MAX_NODES = 2_000_000
 
-Scope = collections.ChainMap[str, onnx.TensorProto | None]  # each known name, with its content if that is stored
+Scope = collections.ChainMap[str, onnx.TensorProto | None]  # each known name, with its value if it is a constant
 
-_AGAIN = "export the model again, or undo the edit that caused this"
+EXPORT_AGAIN = "export the model again, or undo the edit that caused this"
+
+
+def invalid(message: str, where: str, evidence: str = "") -> Finding:
+    return error("onnx-invalid", message, where=where, evidence=evidence, help=EXPORT_AGAIN)
 
 
 def check(source: Source) -> list[Finding]:
-    """An error for each cycle, dangling name, endless loop, absurd shape, damaged tensor and unusable weight file."""
+    """An error for each cycle, undefined tensor, endless loop, oversized or corrupt tensor and bad weight file."""
     model = source.proto
     if findings := extent(model):
         return findings
@@ -38,7 +42,7 @@ def check(source: Source) -> list[Finding]:
 
 
 def extent(model: onnx.ModelProto) -> list[Finding]:
-    """An error if the model nests too deeply, or grows too large with its functions written out, to be walked."""
+    """An error if the model is too deeply nested, or too large with its functions inlined, to be traversed."""
     owners = [*model.functions, model.graph]
     numbers = {locations.function_key(function): number for number, function in enumerate(model.functions)}
     depths = [_depth(owner.node) for owner in owners]
@@ -49,27 +53,26 @@ def extent(model: onnx.ModelProto) -> list[Finding]:
         order, cycle = topology.topological_order(callees)
         if cycle:
             names = [f"`{owners[number].name}`" for number in cycle]
-            message = "a function calls itself, which ONNX forbids"
-            return [error("onnx-invalid", message, where=f"function {names[0]}", evidence=_ring(names), help=_AGAIN)]
+            return [invalid("a function calls itself, which ONNX forbids", f"function {names[0]}", _cycle_text(names))]
         for number in order:
             sizes[number] = min(sum(1 if other is None else 1 + sizes[other] for other in calls[number]), MAX_NODES + 1)
             depths[number] += max((1 + depths[other] for other in callees[number]), default=0)
     if max(depths) > MAX_DEPTH:
-        return [error("model-too-large", f"bodies and functions nest more than {MAX_DEPTH} deep", help=_AGAIN)]
+        return [error("model-too-large", f"subgraphs and functions nest more than {MAX_DEPTH} deep", help=EXPORT_AGAIN)]
     if max(sizes) > MAX_NODES:
-        message = f"the model has more than {MAX_NODES:,} nodes once its functions are written out"
+        message = f"the model has more than {MAX_NODES:,} nodes once its functions are inlined"
         return [error("model-too-large", message, help="split the model, or export repeated steps as a Loop")]
     return []
 
 
 def _depth(nodes: Iterable[onnx.NodeProto]) -> int:
     depth, level = 0, list(nodes)
-    while level := [inner for node in level for body in subgraphs(node) for inner in body.node]:
+    while level := [inner for node in level for subgraph in subgraphs(node) for inner in subgraph.node]:
         depth += 1
     return depth
 
 
-def _ring(names: list[str]) -> str:
+def _cycle_text(names: list[str]) -> str:
     shown = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5:,} more"]
     return " needs ".join([*shown, names[0]])
 
@@ -83,75 +86,71 @@ def _weight_files(source: Source) -> Iterator[Finding]:
     if not source.path:
         return
     # A download cache links the model and its weights into one other folder, so that folder counts too.
-    homes = (source.path.parent.resolve(), source.path.resolve().parent)
+    folders = (source.path.parent.resolve(), source.path.resolve().parent)
     for file in files:
-        if not any(file.resolve().is_relative_to(home) for home in homes):
+        if not any(file.resolve().is_relative_to(folder) for folder in folders):
             yield error(
                 "external-data-unsafe",
-                f"the weight file `{file.name}` is a link that leads out of the model's folder",
+                f"the weight file `{file.name}` is a symbolic link that points outside the model's folder",
                 where=str(file),
-                evidence=f"it leads to {file.resolve()}",
+                evidence=f"it points to {file.resolve()}",
                 help="if you trust the model, replace the link with the file",
             )
 
 
-def _graph(graph: onnx.GraphProto, outer: Scope, inside: str) -> Iterator[Finding]:
+def _graph(graph: onnx.GraphProto, outer: Scope, suffix: str) -> Iterator[Finding]:
     scope = outer.new_child(dict.fromkeys(value.name for value in graph.input))
     for value in graph.input:
         shape = [axis.dim_value for axis in value.type.tensor_type.shape.dim if axis.dim_value > 0]
-        yield from _absurd(shape, f"input `{value.name}`{inside}")
+        yield from _oversized(shape, f"input `{value.name}`{suffix}")
     scope.update(dict.fromkeys(tensor.values.name for tensor in graph.sparse_initializer))
-    readers: dict[str, onnx.NodeProto] = {}
+    consumers: dict[str, onnx.NodeProto] = {}
     for tensor in graph.initializer:
         scope[tensor.name] = tensor
         if any(_tensor(tensor, "")):
-            readers = readers or {name: node for node in reversed(graph.node) for name in node.input}
-            reader = f", read by {label(readers[tensor.name])}" if tensor.name in readers else ""
-            yield from _tensor(tensor, f"initializer `{tensor.name}`{reader}{inside}")
-    yield from _nodes(graph.node, [value.name for value in graph.output], scope, inside)
+            consumers = consumers or {name: node for node in reversed(graph.node) for name in node.input}
+            consumer = f", consumed by {label(consumers[tensor.name])}" if tensor.name in consumers else ""
+            yield from _tensor(tensor, f"initializer `{tensor.name}`{consumer}{suffix}")
+    yield from _nodes(graph.node, [value.name for value in graph.output], scope, suffix)
 
 
-def _nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope, inside: str) -> Iterator[Finding]:
-    own = scope.maps[0]
+def _nodes(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], scope: Scope, suffix: str) -> Iterator[Finding]:
+    local = scope.maps[0]
     for node in nodes:
         for name in filter(None, node.output):
-            if name in own:
-                message = "a tensor is defined twice"
-                yield error("onnx-invalid", message, where=label(node) + inside, evidence=f"`{name}`", help=_AGAIN)
-            own[name] = None
+            if name in local:
+                yield invalid("a tensor is defined twice", label(node) + suffix, f"`{name}`")
+            local[name] = None
         if node.op_type == "Constant" and node.output:
-            own[node.output[0]] = initializers.of_constant(node)
+            local[node.output[0]] = initializers.of_constant(node)
         elif node.op_type == "Identity" and node.input and node.output:
-            own[node.output[0]] = scope.get(node.input[0])
+            local[node.output[0]] = scope.get(node.input[0])
     for node in nodes:
-        yield from _node(node, scope, inside)
+        yield from _node(node, scope, suffix)
     for name in outputs:
         if name not in scope:
-            yield error("onnx-invalid", "no node makes this output", where=f"output `{name}`{inside}", help=_AGAIN)
-    if cycle := topology.topological_order(topology.Topology(nodes).dependencies())[1]:
-        yield error(
-            "onnx-invalid",
-            "the graph has a cycle: a node needs its own result",
-            where=label(nodes[cycle[0]]) + inside,
-            evidence=_ring([label(nodes[index]) for index in cycle]),
-            help=_AGAIN,
+            yield invalid("no node produces this output", f"output `{name}`{suffix}")
+    _, cycle = topology.topological_order(topology.Topology(nodes).dependencies())
+    if cycle:
+        labels = [label(nodes[index]) for index in cycle]
+        yield invalid(
+            "the graph has a cycle: a node depends on its own output", labels[0] + suffix, _cycle_text(labels)
         )
 
 
-def _node(node: onnx.NodeProto, scope: Scope, inside: str) -> Iterator[Finding]:
-    where = label(node) + inside
+def _node(node: onnx.NodeProto, scope: Scope, suffix: str) -> Iterator[Finding]:
+    where = label(node) + suffix
     for name in node.input:
         if name and name not in scope:
-            message = "a node reads a tensor that nothing makes"
-            yield error("onnx-invalid", message, where=where, evidence=f"`{name}`", help=_AGAIN)
+            yield invalid("a node consumes a tensor that nothing produces", where, f"`{name}`")
     for attribute in node.attribute:
         if attribute.HasField("t"):
             yield from _tensor(attribute.t, where)
-    for body, deeper in locations.bodies(node, inside):
-        yield from _graph(body, scope, deeper)
+    for subgraph, inner_suffix in locations.located_subgraphs(node, suffix):
+        yield from _graph(subgraph, scope, inner_suffix)
     if not is_standard(node):
         return
-    yield from _absurd(_requested_shape(node, scope), where)
+    yield from _oversized(_requested_shape(node, scope), where)
     if node.op_type == "Loop" and _never_ends(node, scope):
         yield error(
             "endless-loop",
@@ -164,33 +163,31 @@ def _node(node: onnx.NodeProto, scope: Scope, inside: str) -> Iterator[Finding]:
 
 def _tensor(tensor: onnx.TensorProto, where: str) -> Iterator[Finding]:
     if min(tensor.dims, default=0) < 0:
-        message = "a stored tensor has an axis of negative size"
-        yield error("onnx-invalid", message, where=where, evidence=str(tuple(tensor.dims)), help=_AGAIN)
-    elif absurd := _absurd(tensor.dims, where):
-        yield from absurd
-    elif evidence := initializers.misfit(tensor):
+        yield invalid("a constant tensor has an axis of negative size", where, str(tuple(tensor.dims)))
+    elif oversized := _oversized(tensor.dims, where):
+        yield from oversized
+    elif evidence := initializers.size_mismatch(tensor):
         advice = "export the model again; changing a tensor's `data_type` does not convert its bytes"
-        message = "a stored tensor's data does not fit its shape and type"
+        message = "a constant tensor's data does not match its shape and type"
         yield error("onnx-invalid", message, where=where, evidence=evidence, help=advice)
 
 
-def _absurd(shape: Sequence[int], where: str) -> list[Finding]:
-    if math.prod(map(float, shape)) <= MAX_ITEMS:
+def _oversized(shape: Sequence[int], where: str) -> list[Finding]:
+    if math.prod(map(float, shape)) <= MAX_ELEMENTS:
         return []
-    message = f"a tensor has more than {MAX_ITEMS:,} items"
+    message = f"a tensor has more than {MAX_ELEMENTS:,} elements"
     advice = "check the size that the model was exported at; an axis of unknown size takes a name, not a large number"
     return [error("model-too-large", message, where=where, evidence=f"shape {tuple(shape[:16])}", help=advice)]
 
 
 def _constant(node: onnx.NodeProto, index: int, scope: Mapping[str, onnx.TensorProto | None]) -> list[float]:
-    """The values of an input, if they are stored, few and finite."""
-    tensor = scope.get(node.input[index]) if index < len(node.input) else None
-    array = None if tensor is None else initializers.values(tensor)
+    """The values of an input, if it is a small, finite constant."""
+    array = initializers.values(scope.get(node.input[index])) if index < len(node.input) else None
     return [] if array is None or not np.isfinite(array).all() else array.ravel().tolist()
 
 
 def _requested_shape(node: onnx.NodeProto, scope: Scope) -> list[int]:
-    """The least shape that a node's constants ask for."""
+    """A lower bound on the output shape that a node's constant inputs request."""
     position = {"ConstantOfShape": 0, "Expand": 1, "Tile": 1, "Reshape": 1, "Resize": 3}.get(node.op_type)
     if position is not None:
         return [int(size) for size in _constant(node, position, scope) if size > 0]
@@ -220,10 +217,10 @@ def _never_ends(node: onnx.NodeProto, scope: Scope) -> bool:
             name = inner.input[0]
         elif name in inner.output:
             return inner.op_type == "Constant" and _is_true(initializers.of_constant(inner))
-    own = {tensor.name: tensor for tensor in body.initializer}
-    return name == body.input[1].name or _is_true(own[name] if name in own else scope.get(name))
+    local = {tensor.name: tensor for tensor in body.initializer}
+    return name == body.input[1].name or _is_true(local[name] if name in local else scope.get(name))
 
 
 def _is_true(tensor: onnx.TensorProto | None) -> bool:
-    array = None if tensor is None else initializers.values(tensor)
+    array = initializers.values(tensor)
     return array is not None and array.size == 1 and bool(array.all())

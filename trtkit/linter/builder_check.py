@@ -1,4 +1,4 @@
-"""Asking the installed TensorRT's parser and builder. For child processes."""
+"""Check a model with the installed TensorRT's parser and builder. For child processes."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trtkit.engine.builder import Builder, Network, Ranges
+from trtkit.engine.builder import Builder, ParsedNetwork, Ranges
 from trtkit.engine.options import Options
 from trtkit.findings import Finding, TrtkitError, warning
 
 _GUESSED_VALUE = 2
-_ABOUT_THE_PROFILE = re.compile(r"profile|kMIN|kOPT|kMAX", re.IGNORECASE)
+_PROFILE_ERROR = re.compile(r"profile|kMIN|kOPT|kMAX", re.IGNORECASE)
 
 
 def job(
@@ -26,9 +26,9 @@ def job(
     guesses: list[dict[str, list[int]]],
     plugins: list[str],
 ) -> dict[str, Any]:
-    """TensorRT's findings, whether it built an engine, and its plugins. Raises only if it could not be asked.
+    """TensorRT's findings, whether it built an engine, and its plugins. Raises only if TensorRT cannot start.
 
-    `precision` is the one that the model is written in, so nothing is converted.
+    `precision` is the model's own, so nothing is converted.
     """
     builder = Builder(flavour, plugins)
     options = Options(precision, optimization_level=0 if builder.trt.needs_gpu_to_build else None)
@@ -46,13 +46,13 @@ def job(
 
 def _build(
     builder: Builder,
-    network: Network,
+    network: ParsedNetwork,
     options: Options,
     shapes: Ranges,
     values: Ranges,
     guesses: list[dict[str, list[int]]],
 ) -> list[Finding]:
-    """Try each guess at the sizes that the user did not give, until one builds or the failure is not about them."""
+    """Try each guess for the shapes that the user did not give, until one builds or the failure is unrelated."""
     guessed_values = {
         tensor.name: [[_GUESSED_VALUE] * abs(math.prod(tensor.shape))] * 3
         for tensor in network.inputs
@@ -69,12 +69,10 @@ def _build(
         else:
             return []
         tried = [f"`{name}` {tuple(rows[0])}" for name, rows in (guessed | guessed_values).items()]
-        about_sizes = finding.code in ("shape-mismatch", "profile-invalid") or _ABOUT_THE_PROFILE.search(
-            finding.evidence
-        )
-        if not tried or not about_sizes:
+        about_shapes = finding.code in ("shape-mismatch", "profile-invalid")
+        if not tried or not (about_shapes or _PROFILE_ERROR.search(finding.evidence)):
             return [finding]
         failures.append(replace(finding, evidence=f"with {', '.join(tried)}: {finding.evidence}"))
-    message = "the builder refused each size that trtkit guessed for the dynamic axes"
-    advice = "give the real sizes, with `--shapes`, or `--shape-values` for an input that holds a shape"
+    message = "the builder rejected every size that trtkit guessed for the dynamic axes"
+    advice = "give the real sizes, with `--shapes`, or `--shape-values` for a shape tensor"
     return [warning("check-skipped", message, where=failures[0].where, evidence=failures[0].evidence, help=advice)]

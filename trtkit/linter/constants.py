@@ -1,4 +1,4 @@
-"""The values of small tensors that follow from constants and fixed shapes: exporters' arithmetic on sizes."""
+"""Constant folding of small tensors, which follows the shape arithmetic that exporters write."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from trtkit.graph import initializers
-from trtkit.linter.facts import Fact, Step
+from trtkit.linter.facts import Fact, NodeFacts
 
 _NUMERIC = {"BOOL", "DOUBLE", "FLOAT", "FLOAT16", "INT8", "INT32", "INT64", "UINT8"}
 _RESHAPES = {"Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
@@ -25,31 +25,31 @@ _DIRECT: dict[str, Callable[..., np.ndarray]] = {
 }  # fmt: skip
 
 
-def fold(step: Step, result: Fact) -> np.ndarray | None:
+def fold(node: NodeFacts, result: Fact) -> np.ndarray | None:
     """The node's first output, whose type and shape are `result`; None if it is not known or not small."""
     shape = result.static
     if shape is None or math.prod(shape) > initializers.SMALL or result.type_name not in _NUMERIC:
         return None
     try:
         with np.errstate(all="ignore"):
-            value = _compute(step, shape)
+            value = _compute(node, shape)
             dtype = onnx.helper.tensor_dtype_to_np_dtype(result.dtype)
             return None if value is None else np.asarray(value).astype(dtype).reshape(shape)
     except (ValueError, IndexError, TypeError, OverflowError):  # the checks on the node itself say what is wrong
         return None
 
 
-def _compute(step: Step, shape: tuple[int, ...]) -> object:
-    op, attributes = step.op, step.attributes
+def _compute(node: NodeFacts, shape: tuple[int, ...]) -> object:
+    op, attributes = node.op, node.attributes
     if op == "Shape":
-        sizes = (step[0].shape or ())[attributes.get("start", 0) : attributes.get("end")]
+        sizes = (node[0].shape or ())[attributes.get("start", 0) : attributes.get("end")]
         return None if None in sizes else sizes
     if op == "Size":
-        return step[0].size
+        return node[0].size
     if op in _RESHAPES:
-        return step[0].value
-    values = [fact.value for fact in step.inputs if fact and fact.value is not None]
-    if not values or len(values) != sum(fact is not None for fact in step.inputs):
+        return node[0].value
+    values = [fact.value for fact in node.inputs if fact and fact.value is not None]
+    if not values or len(values) != sum(fact is not None for fact in node.inputs):
         return None
     if op in _PAIRWISE:
         return functools.reduce(_PAIRWISE[op], values)
@@ -77,14 +77,14 @@ def _compute(step: Step, shape: tuple[int, ...]) -> object:
         case "ConstantOfShape":
             fill = initializers.values(attributes["value"]) if "value" in attributes else np.zeros(1)
             return None if fill is None else np.full(shape, fill.item())
-        case "Slice" if step.opset >= 10:
-            return _slice(step, values[0])
+        case "Slice" if node.opset >= 10:
+            return _slice(node, values[0])
     return None
 
 
-def _slice(step: Step, data: np.ndarray) -> np.ndarray:
-    starts, ends = step[1].items, step[2].items
-    axes, steps = step[3].items or range(len(starts)), step[4].items or [1] * len(starts)
+def _slice(node: NodeFacts, data: np.ndarray) -> np.ndarray:
+    starts, ends = node[1].items, node[2].items
+    axes, steps = node[3].items or range(len(starts)), node[4].items or [1] * len(starts)
     index = [slice(None)] * data.ndim
     for axis, start, end, stride in zip(axes, starts, ends, steps, strict=True):
         index[axis] = slice(start, end, stride)

@@ -1,8 +1,7 @@
-"""What is known about each tensor and node without running the model."""
+"""What static analysis knows about each tensor and node."""
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import math
 from dataclasses import dataclass
@@ -12,6 +11,8 @@ import numpy as np
 import onnx
 
 from trtkit.graph import initializers
+from trtkit.graph.shape_inference import extents
+from trtkit.graph.surgery import attributes
 
 Dims = tuple[int | None, ...]
 
@@ -35,13 +36,15 @@ class Fact:
     origin: Origin = Origin.VALUES
     value: np.ndarray | None = None
     tensor: onnx.TensorProto | None = None
-    beyond_int32: str = ""  # which constant or result in it does not fit
-    float_input: str = ""  # the floating-point input that it is simple arithmetic on
-    misread: str = ""  # the place of an earlier node that the target reads wrongly
+    beyond_int32: str = ""  # describes a value in it that overflows INT32
+    float_input: str = ""  # the floating-point model input that it is computed from by simple arithmetic
+    misread: str = ""  # the location of an earlier node that the target's parser misreads
 
     @classmethod
-    def declared(cls, value: onnx.ValueInfoProto) -> Fact:
-        return cls(*of_type(value.type))
+    def declared(cls, kind: onnx.TypeProto) -> Fact:
+        shape = extents(kind)
+        dims = None if shape is None else tuple(None if size < 0 else size for size in shape)
+        return cls(kind.tensor_type.elem_type, dims)
 
     @property
     def type_name(self) -> str:
@@ -76,23 +79,12 @@ class Fact:
 UNKNOWN = Fact(origin=Origin.STORED)
 
 
-def of_type(kind: onnx.TypeProto) -> tuple[int, Dims | None]:
-    tensor = kind.tensor_type
-    if not tensor.HasField("shape"):
-        return tensor.elem_type, None
-    sizes = (axis.dim_value if axis.HasField("dim_value") else -1 for axis in tensor.shape.dim)
-    return tensor.elem_type, tuple(None if size < 0 else size for size in sizes)
+class NodeFacts:
+    """A node, its location, and what is known about its inputs. `node[i]` is `UNKNOWN` for an omitted input."""
 
-
-class Step:
-    """A node, its place, and what is known of its inputs. `step[i]` is `UNKNOWN` for an input that is left out."""
-
-    def __init__(self, node: onnx.NodeProto, where: str, opset: int, inputs: list[Fact | None]) -> None:
-        self.node, self.op, self.where, self.opset, self.inputs = node, node.op_type, where, opset, inputs
-        self.attributes: dict[str, Any] = {}
-        for attribute in node.attribute:
-            with contextlib.suppress(ValueError):
-                self.attributes[attribute.name] = _readable(onnx.helper.get_attribute_value(attribute))
+    def __init__(self, proto: onnx.NodeProto, where: str, opset: int, inputs: list[Fact | None]) -> None:
+        self.proto, self.op, self.where, self.opset, self.inputs = proto, proto.op_type, where, opset, inputs
+        self.attributes = attributes(proto)
 
     def has(self, index: int) -> bool:
         return index < len(self.inputs) and self.inputs[index] is not None
@@ -101,13 +93,7 @@ class Step:
         return (self.inputs[index] if index < len(self.inputs) else None) or UNKNOWN
 
     def describe(self, index: int) -> str:
-        return f"`{self.node.input[index]}` is {self[index]}"
+        return f"`{self.proto.input[index]}` is {self[index]}"
 
     def describe_inputs(self) -> str:
         return "; ".join([self.describe(index) for index in range(len(self.inputs)) if self.has(index)][:6])
-
-
-def _readable(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_readable(item) for item in value]
-    return value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -1,4 +1,4 @@
-"""`lint`: the structural checks, the tables, and the installed TensorRT, in one report."""
+"""`lint`: structural checks, the support tables and the installed TensorRT, in one report."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from trtkit.engine import profiles
 from trtkit.engine.errors import NodeLocator
 from trtkit.files import PathLike, plugin_files
 from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
+from trtkit.findings.report import as_warning
 from trtkit.graph import initializers, traversal, validation
 from trtkit.graph import source as sources
 from trtkit.graph.samples import guess_shapes
@@ -41,39 +42,55 @@ def lint(
     plugins: Iterable[PathLike] = (),
     timeout: float | None = 60,
 ) -> Report:
-    """Will this model build, and run correctly, on a TensorRT? An error means that it will not build.
+    """Check whether a model will build, and run correctly, on a TensorRT version. That version need not be installed.
 
     Args:
+        model: an ONNX model: a path, bytes, an `onnx.ModelProto`, an `Edit` or an `Export`.
         target: "8.5", "8.6", "10", "11", "rtx", or a release such as "10.3". By default the installed one, or 10.
-        judge: "builder" or "parser" asks the installed TensorRT that far; "tables" never does. By default the
-            builder is asked if the target is installed and the model is not very large.
-        shapes: sizes of dynamic inputs for the builder, as `build` takes them. By default they are guessed.
-        shape_values: the same for inputs whose values are shapes.
+        judge: "builder" or "parser" runs the installed TensorRT up to that stage; "tables" uses only trtkit's support
+            tables. By default the builder runs if the target is installed and the model is not very large.
+        shapes: shapes of dynamic inputs for the builder, as `build` takes them. By default they are guessed.
+        shape_values: the same for shape tensors, the inputs whose values are shapes.
         plugins: shared libraries for the installed TensorRT to load first.
         timeout: seconds to wait for the installed TensorRT, or None for no limit.
+
+    Returns:
+        A `Report`. An error means that the model will not build; a file that is not valid ONNX is one such error.
+
+    Raises:
+        TrtkitError: `file-not-found` for a missing model, `invalid-argument` for an unknown target or judge,
+            `tensorrt-missing` if `judge` needs a TensorRT that is not installed, `input-name` or `profile-invalid` for
+            wrong `shapes`, or `plugin-missing`.
+
+    Example:
+        >>> import trtkit
+        >>> from trtkit import examples
+        >>> report = trtkit.lint(examples.mnist_layernorm_model(), "8.5", judge="tables")
+        >>> report.ok, report[0].code, report[0].where
+        (False, 'unsupported-op', 'node `/norm/LayerNormalization` (LayerNormalization)')
     """
-    aim, libraries = targets.resolve(target), plugin_files(plugins)
+    tensorrt, libraries = targets.resolve(target), plugin_files(plugins)
     ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
-    _check_arguments(aim, judge, timeout)
+    _check_arguments(tensorrt, judge, timeout)
     try:
         source = sources.read(model)
     except TrtkitError as problem:
         if problem.code != "onnx-invalid":
             raise
         return problem.report
-    if refusals := validation.extent(source.proto):
-        return Report(refusals)
+    if too_large := validation.extent(source.proto):
+        return Report(too_large)
     findings = structural(source)
-    sound = Report(findings).ok
-    if sound and (ranges or values):
+    valid = Report(findings).ok
+    if valid and (ranges or values):
         Report(item for item in profiles.check(source, ranges, values) if item.code != "profile-missing").require()
-    reason = _reason_not_to_ask(source, aim, judge)
+    reason = _reason_to_skip_tensorrt(source, tensorrt, judge)
 
     with tempfile.TemporaryDirectory(prefix="trtkit-") as folder, ThreadPoolExecutor(1) as pool:
         path, stop = source.on_disk(Path(folder)), threading.Event()
         request = {
             "model": path,
-            "flavour": aim.flavour,
+            "flavour": tensorrt.flavour,
             "precision": source.precision,
             "build": judge != "parser",
             "shapes": ranges[0] if ranges else {},
@@ -81,31 +98,31 @@ def lint(
             "guesses": guess_shapes(source),
             "plugins": libraries,
         }
-        asked = None
-        if sound and not reason:
+        future = None
+        if valid and not reason:
             job = "trtkit.linter.builder_check:job"
-            asked = pool.submit(process.run, job, request, timeout=timeout, progress=_until(stop))
+            future = pool.submit(process.run, job, request, timeout=timeout, progress=_cancel_on(stop))
         try:
-            predicted = _from_tables(source, path, aim, external=sound and source.path is not None)
-            outcome = asked.result() if asked else None
+            predicted = _from_tables(source, path, tensorrt, external=valid and source.path is not None)
+            outcome = future.result() if future else None
         finally:
             stop.set()
     if outcome is not None:
-        if (verdict := _verdict(outcome, source, aim, insist=judge is not None)) is not None:
-            return merge.grouped([*merge.merge(predicted, verdict, aim.title), *findings])
-        reason = outcome.diagnose(aim.title)[0].message
+        if (verdict := _verdict(outcome, source, tensorrt, required=judge is not None)) is not None:
+            return merge.grouped([*merge.merge(predicted, verdict, tensorrt.title), *findings])
+        reason = outcome.diagnose(tensorrt.title)[0].message
     if reason:
-        message = f"judged from tables, without asking {aim.title} itself"
+        message = f"checked against the support tables only, without running {tensorrt.title}"
         findings.append(note("check-skipped", message, evidence=reason))
     if libraries:
-        predicted = [_maybe_a_plugin(finding) for finding in predicted]
+        predicted = [_allow_for_plugins(finding) for finding in predicted]
     return merge.grouped([*findings, *predicted])
 
 
 def structural(source: sources.Source) -> list[Finding]:
-    """As `structure.check`, but an endless loop is a warning, because TensorRT builds it."""
+    """Like `validation.check`, but an endless loop is a warning, because TensorRT builds it."""
     findings = validation.check(source)
-    return [replace(item, severity="warning") if item.code == "endless-loop" else item for item in findings]
+    return [as_warning(item) if item.code == "endless-loop" else item for item in findings]
 
 
 def _check_arguments(target: Target, judge: str | None, timeout: float | None) -> None:
@@ -114,26 +131,21 @@ def _check_arguments(target: Target, judge: str | None, timeout: float | None) -
     if timeout is not None and not timeout > 0:
         raise failure("invalid-argument", f"timeout must be a positive number of seconds, not {timeout!r}")
     if judge in ("builder", "parser") and not target.installed:
-        message = f"{target.title} is not installed, so its {judge} cannot be asked"
-        raise failure("tensorrt-missing", message, help="install it, or judge from the tables")
+        message = f"{target.title} is not installed, so its {judge} cannot be run"
+        raise failure("tensorrt-missing", message, help="install it, or use `--judge tables`")
 
 
-def _reason_not_to_ask(source: sources.Source, target: Target, judge: str | None) -> str:
-    if judge:
-        hint = "it is installed, and `trtkit lint MODEL` asks it" if target.installed else "it is not installed"
-        return hint if judge == "tables" else ""
+def _reason_to_skip_tensorrt(source: sources.Source, target: Target, judge: str | None) -> str:
     if not target.installed:
         return "it is not installed"
-    anyway = '; `--judge builder` or judge="builder" asks it anyway'
-    size = sum(
-        initializers.byte_size(tensor)
-        for tensor in traversal.all_tensors(source.proto)
-        if initializers.is_external(tensor)
-    )
+    if judge:
+        return "it is installed, and `trtkit lint MODEL` runs it" if judge == "tables" else ""
+    anyway = '; `--judge builder` or judge="builder" runs it anyway'
+    size = sum(map(initializers.byte_size, filter(initializers.is_external, traversal.all_tensors(source.proto))))
     if size > MAX_WEIGHT_BYTES:
         return f"it would load {size / 1e9:.1f} GB of weights{anyway}"
     if (count := _node_count(source)) > MAX_NODES:
-        return f"it would take long over {count:,} nodes{anyway}"
+        return f"it would be slow on {count:,} nodes{anyway}"
     return ""
 
 
@@ -141,8 +153,8 @@ def _node_count(source: sources.Source) -> int:
     return sum(1 for _ in traversal.all_nodes(source.proto))
 
 
-def _until(stop: threading.Event) -> Callable[[Progress], None]:
-    """A progress callback that ends a child on another thread, which Ctrl-C does not reach."""
+def _cancel_on(stop: threading.Event) -> Callable[[Progress], None]:
+    """A progress callback that stops a child process started from another thread, which Ctrl-C does not reach."""
 
     def check(_: Progress) -> None:
         if stop.is_set():
@@ -152,7 +164,7 @@ def _until(stop: threading.Event) -> Callable[[Progress], None]:
 
 
 def _from_tables(source: sources.Source, path: Path, target: Target, *, external: bool) -> list[Finding]:
-    """If shape inference dies, that is a finding, and the rest is judged without it."""
+    """If shape inference crashes, that is a finding, and the other checks run without it."""
     job, findings = "trtkit.linter.table_job:job", []
     request: dict[str, Any] = {"model": path, "name": target.name, "release": target.release, "external": external}
     timeout = 60 + _node_count(source) / 100
@@ -166,8 +178,8 @@ def _from_tables(source: sources.Source, path: Path, target: Target, *, external
     return [*findings, *map(Finding.from_dict, outcome.require("the check of the graph"))]
 
 
-def _verdict(outcome: Outcome, source: sources.Source, target: Target, *, insist: bool) -> Verdict | None:
-    """None if TensorRT never got as far as judging the model."""
+def _verdict(outcome: Outcome, source: sources.Source, target: Target, *, required: bool) -> Verdict | None:
+    """None if TensorRT failed before it could check the model."""
     if outcome.status == "ok":
         return Verdict.from_dict(outcome.value)
     findings = outcome.diagnose(target.title)
@@ -177,20 +189,20 @@ def _verdict(outcome: Outcome, source: sources.Source, target: Target, *, insist
         and findings[0].code == "native-crash"
     ):
         reached = re.fullmatch(r"node `(.*)` \((\w+)\)", outcome.detail, re.DOTALL)
-        where = reached and NodeLocator(source.proto, target.title).named(reached[1], reached[2])
+        where = NodeLocator(source.proto, target.title).named(reached[1], reached[2]) if reached else ""
         return Verdict([replace(findings[0], where=where or outcome.detail or source.name, evidence="")])
     if outcome.status == "timeout" and outcome.stage == "build":
         message = (
             f"the parser of {target.title} accepts the model; its builder was stopped after {outcome.seconds:.0f} s"
         )
-        advice = "most refusals come in the first seconds; to be sure, raise `timeout`, or build it"
+        advice = "most build errors come in the first seconds; to be sure, raise `timeout`, or build it"
         return Verdict([note("check-skipped", message, help=advice)])
-    if insist or outcome.stage == "plugins":
+    if required or outcome.stage == "plugins":
         raise TrtkitError(findings)
     return None
 
 
-def _maybe_a_plugin(finding: Finding) -> Finding:
+def _allow_for_plugins(finding: Finding) -> Finding:
     if finding.code != "unsupported-op":
         return finding
     return replace(finding, severity="warning", evidence="the plugins were not loaded, and one of them may provide it")

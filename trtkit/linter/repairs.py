@@ -1,4 +1,4 @@
-"""Which registered rewrites remove what the tables find. `fix` applies them, and `lint` says that it will.
+"""Find the registered rewrites that fix what the tables report. `fix` applies them, and `lint` recommends it.
 
 These use ONNX's native code, so they are for child processes.
 """
@@ -17,29 +17,29 @@ from trtkit.graph import locations
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.rewrites import registry
 from trtkit.graph.source import Source
-from trtkit.graph.traversal import all_nodes, is_standard, label
+from trtkit.graph.traversal import label, standard_operators
 from trtkit.linter.table_check import check
 from trtkit.releases.targets import Target
 
 
 def rewrite_for(source: Source, target: Target) -> Draft:
-    """Rewrite the operators that the target lacks, and the nodes that it refuses, misreads or crashes on."""
+    """Rewrite the operators that the target lacks, and the nodes that it rejects, misreads or crashes on."""
     model, changes, _ = _rewritten(source.copy(), target)
     return Draft(model, changes)
 
 
 def with_repairs(findings: list[Finding], model: onnx.ModelProto, target: Target) -> list[Finding]:
-    """The same findings, in which those that `rewrite_for` removes begin their advice with its command."""
+    """The findings, with the `trtkit fix` command added to the help of those that `rewrite_for` fixes."""
     before = _problems(findings)
     if not before or any(finding.code == "onnx-invalid" for finding in findings):
         return findings
     after = _rewritten(copy.deepcopy(model), target, before)[2]
     # Inlining a function renames its nodes, so a problem has gone only if there are fewer of its kind.
     fewer = collections.Counter(message for _, message in before) - collections.Counter(message for _, message in after)
-    repaired = {(where, message) for where, message in before - after if message in fewer}
+    fixed = {(where, message) for where, message in before - after if message in fewer}
     command = f"run `trtkit fix MODEL -o OUT --target {target.name}`, which rewrites it"
     return [
-        replace(item, help=f"{command}; or {item.help}") if (item.where, item.message) in repaired else item
+        replace(item, help=f"{command}; or {item.help}") if (item.where, item.message) in fixed else item
         for item in findings
     ]
 
@@ -47,25 +47,24 @@ def with_repairs(findings: list[Finding], model: onnx.ModelProto, target: Target
 def _rewritten(
     model: onnx.ModelProto, target: Target, problems: set[tuple[str, str]] | None = None
 ) -> tuple[onnx.ModelProto, list[str], set[tuple[str, str]]]:
-    """The new model, its changes, and the problems that are left. A rewrite that only trades problems is not kept."""
-    lacking = {node.op_type for node in all_nodes(model) if is_standard(node) and not target.has_operator(node.op_type)}
-    model, changes = registry.decomposed(model, lacking)
+    """The new model, its changes, and the remaining problems. A rewrite that adds a problem is discarded."""
+    unsupported = {op for op in standard_operators(model) if not target.has_operator(op)}
+    model, changes = registry.decomposed(model, unsupported)
     if changes or problems is None:
         problems = _problems(check(model, target))
     for rewrite in registry.rewrites():
-        places = {where for where, _ in problems}
-        nodes = {
-            label(node) for node, place in locations.placed(model) if place in places and rewrite.accepts(node.op_type)
-        }
-        if not nodes:
+        failing = {where for where, _ in problems}
+        nodes = [node for node, where in locations.located_nodes(model) if where in failing]
+        labels = {label(node) for node in nodes if rewrite.accepts(node.op_type)}
+        if not labels:
             continue
-        attempt, made = registry.apply(copy.deepcopy(model), [rewrite], _among(nodes))
-        if made and (left := _problems(check(attempt, target))) < problems:
-            model, changes, problems = attempt, changes + made, left
+        attempt, new_changes = registry.apply(copy.deepcopy(model), [rewrite], _has_label(labels))
+        if new_changes and (remaining := _problems(check(attempt, target))) < problems:
+            model, changes, problems = attempt, changes + new_changes, remaining
     return model, changes, problems
 
 
-def _among(labels: set[str]) -> Callable[[onnx.NodeProto], bool]:
+def _has_label(labels: set[str]) -> Callable[[onnx.NodeProto], bool]:
     return lambda node: label(node) in labels
 
 

@@ -1,49 +1,51 @@
-"""Applying the rules in `tables/` to a node. docs/development/extending.md describes their form."""
+"""Apply the rules in `releases/tables` to a node. docs/development/extending.md describes their format."""
 
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import onnx
 
 from trtkit.findings import Finding, error, warning
-from trtkit.linter.conditions import CONDITIONS
-from trtkit.linter.facts import Step
+from trtkit.graph.validation import EXPORT_AGAIN
+from trtkit.linter import conditions
+from trtkit.linter.facts import NodeFacts
 from trtkit.releases.targets import Target, table
 
 Rule = Mapping[str, Any]
-TABLES = ("impossible", "refused", "ignored")
+CONDITIONS = dict(inspect.getmembers(conditions, inspect.isfunction))
 
 
-def matching(name: str, step: Step, target: Target) -> Iterator[Rule]:
-    for rule in _by_operator(name, target).get(step.op, ()):
-        if all(CONDITIONS[condition](step, argument) for condition, argument in rule["when"].items()):
+def matching(name: str, node: NodeFacts, target: Target) -> Iterator[Rule]:
+    for rule in _by_operator(name, target).get(node.op, ()):
+        if all(CONDITIONS[condition](node, argument) for condition, argument in rule["when"].items()):
             yield rule
 
 
-def findings(name: str, step: Step, target: Target) -> list[Finding]:
-    return [_finding(name, rule, step, target) for rule in matching(name, step, target)]
+def findings(name: str, node: NodeFacts, target: Target) -> list[Finding]:
+    return [_finding(name, rule, node, target) for rule in matching(name, node, target)]
 
 
-def as_read(step: Step, target: Target) -> Step | None:
-    """The node as the target's parser understands it; None if that gives the same shapes."""
-    readings = [rule["read_as"] for rule in matching("ignored", step, target) if "read_as" in rule]
+def as_read(node: NodeFacts, target: Target) -> NodeFacts | None:
+    """The node as the target's parser interprets it; None if that gives the same shapes."""
+    readings = [rule["read_as"] for rule in matching("ignored", node, target) if "read_as" in rule]
     if not readings:
         return None
-    node = onnx.NodeProto()
-    node.CopyFrom(step.node)
+    proto = onnx.NodeProto()
+    proto.CopyFrom(node.proto)
     for reading in readings:
-        del node.input[reading.get("inputs", len(node.input)) :]
-        for attribute in list(node.attribute):
+        del proto.input[reading.get("inputs", len(proto.input)) :]
+        for attribute in list(proto.attribute):
             if attribute.name in reading.get("without", ()):
-                node.attribute.remove(attribute)
+                proto.attribute.remove(attribute)
             elif attribute.name in reading.get("emptied", ()):
                 attribute.ClearField("i")
                 attribute.ClearField("ints")
-        node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in reading.get("with", {}).items())
-    return Step(node, step.where, step.opset, step.inputs[: len(node.input)])
+        proto.attribute.extend(onnx.helper.make_attribute(*pair) for pair in reading.get("with", {}).items())
+    return NodeFacts(proto, node.where, node.opset, node.inputs[: len(proto.input)])
 
 
 @functools.cache
@@ -56,11 +58,11 @@ def _by_operator(name: str, target: Target) -> dict[str, list[Rule]]:
     return found
 
 
-def _finding(name: str, rule: Rule, step: Step, target: Target) -> Finding:
-    shown = [f"{key}={value}" for key, value in step.attributes.items() if f"`{key}`" in rule["what"]]
-    details = {"where": step.where, "evidence": ", ".join(shown)[:200] or step.describe_inputs()}
-    what = rule["what"].replace("{op}", step.op)
-    advice = rule.get("help", "export the model again, or undo the edit that caused this")
+def _finding(name: str, rule: Rule, node: NodeFacts, target: Target) -> Finding:
+    shown = [f"{key}={value}" for key, value in node.attributes.items() if f"`{key}`" in rule["what"]]
+    details = {"where": node.where, "evidence": ", ".join(shown)[:200] or node.describe_inputs()}
+    what = rule["what"].replace("{op}", node.op)
+    advice = rule.get("help", EXPORT_AGAIN)
     advice = advice.replace("{fix}", f"`trtkit fix MODEL -o OUT --target {target.name}`")
     if target.within(rule.get("crashes", "")):
         return error("native-crash", f"{target.title} crashes on {what}", help=advice, **details)

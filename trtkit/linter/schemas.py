@@ -1,4 +1,4 @@
-"""A node against ONNX's definition of its operator: inputs, attributes, types, and the shapes that follow."""
+"""Check a node against its ONNX operator schema: inputs, attributes, types, and shape inference."""
 
 from __future__ import annotations
 
@@ -12,18 +12,16 @@ import onnx
 from onnx import numpy_helper
 
 from trtkit.findings import Finding, error, warning
+from trtkit.graph.traversal import is_standard
+from trtkit.graph.validation import EXPORT_AGAIN, invalid
 from trtkit.isolation.job import stage
-from trtkit.linter import facts
-from trtkit.linter.facts import Fact, Step
+from trtkit.linter.facts import Fact, NodeFacts
 from trtkit.releases.targets import Target
 
-_AGAIN = "export the model again, or undo the edit that caused this"
-_STAND_INS = {
-    "GreaterOrEqual": "Greater",
-    "LessOrEqual": "Less",
-}  # defined as functions, with no inference of their own
-_SHAPE_KEEPERS = ("GroupNormalization", "MeanVarianceNormalization")
-_FAR_OPSET = 1000  # ONNX takes a C int
+# These are defined as functions with no shape inference of their own, so a similar operator's is used.
+_INFER_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
+_SHAPE_PRESERVING = ("GroupNormalization", "MeanVarianceNormalization")
+_MAX_OPSET = 1000  # ONNX takes a C int
 _Option = onnx.defs.OpSchema.FormalParameterOption
 
 
@@ -42,19 +40,18 @@ class Definition:
     attributes: dict[str, int]
     required: tuple[str, ...]
 
-    @property
-    def is_function(self) -> bool:
-        """Whether ONNX can write the operator as simpler ones."""
-        return any(getattr(self.schema, name) for name in ("has_function", "has_context_dependent_function"))
-
     def operand(self, index: int) -> Operand:
         return self.operands[min(index, len(self.operands) - 1)]
+
+
+def definition_of(node: NodeFacts) -> Definition | None:
+    return definition(node.op, node.opset) if is_standard(node.proto) else None
 
 
 @functools.cache
 def definition(op: str, opset: int) -> Definition | None:
     try:
-        schema = onnx.defs.get_schema(op, min(opset, _FAR_OPSET))
+        schema = onnx.defs.get_schema(op, min(opset, _MAX_OPSET))
     except (onnx.defs.SchemaError, TypeError):
         return None
     operands = tuple(
@@ -71,65 +68,63 @@ def definition(op: str, opset: int) -> Definition | None:
     return Definition(schema, operands, kinds, tuple(name for name in kinds if attributes[name].required))
 
 
-def check_form(step: Step, known: Definition, target: Target) -> Iterator[Finding]:
-    """The counts of inputs and outputs, and the names and kinds of attributes."""
-    schema, node = known.schema, step.node
-
-    def invalid(message: str, evidence: str = "") -> Finding:
-        return error("onnx-invalid", message, where=step.where, evidence=evidence, help=_AGAIN)
-
-    for what, count, least, most in (
-        ("inputs", len(node.input), schema.min_input, schema.max_input),
-        ("outputs", len(node.output), schema.min_output, schema.max_output),
+def check_signature(node: NodeFacts, known: Definition, target: Target) -> Iterator[Finding]:
+    """Check the number of inputs and outputs, and the names and types of attributes."""
+    schema, proto = known.schema, node.proto
+    for what, count, minimum, maximum in (
+        ("inputs", len(proto.input), schema.min_input, schema.max_input),
+        ("outputs", len(proto.output), schema.min_output, schema.max_output),
     ):
-        if not least <= count <= most:
-            bound = f"at least {least}" if count < least else f"at most {most}"
-            yield invalid(f"{step.op} has the wrong number of {what}", f"{count}; opset {step.opset} allows {bound}")
+        if not minimum <= count <= maximum:
+            bound = f"at least {minimum}" if count < minimum else f"at most {maximum}"
+            message = f"{node.op} has the wrong number of {what}"
+            yield invalid(message, node.where, f"{count}; opset {node.opset} allows {bound}")
             return
-    for index, fact in enumerate(step.inputs):
+    for index, fact in enumerate(node.inputs):
         if fact is None and known.operand(index).required:
-            message = f"{step.op} has an empty name for its required input `{known.operand(index).name}`"
-            crashes = target.within("8.5-8.6")
-            message += f", which crashes {target.title}" if crashes else ""
-            yield error("native-crash" if crashes else "onnx-invalid", message, where=step.where, help=_AGAIN)
+            message = f"{node.op} has an empty name for its required input `{known.operand(index).name}`"
+            if target.within("8.5-8.6"):
+                message += f", which crashes {target.title}"
+                yield error("native-crash", message, where=node.where, help=EXPORT_AGAIN)
+            else:
+                yield invalid(message, node.where)
     for name in known.required:
-        if name not in step.attributes:
-            yield invalid(f"{step.op} lacks its required attribute `{name}`")
-    for attribute in node.attribute:
+        if name not in node.attributes:
+            yield invalid(f"{node.op} lacks its required attribute `{name}`", node.where)
+    for attribute in proto.attribute:
         if attribute.name not in known.attributes:
-            if step.opset <= onnx.defs.onnx_opset_version():
-                message = f"{step.op} has no attribute `{attribute.name}` in opset {step.opset}"
+            if node.opset <= onnx.defs.onnx_opset_version():
+                message = f"{node.op} has no attribute `{attribute.name}` in opset {node.opset}"
                 advice = "convert a model between opsets with `onnx.version_converter`, not by changing the number"
-                yield warning("onnx-invalid", message, where=step.where, help=advice)
+                yield warning("onnx-invalid", message, where=node.where, help=advice)
         elif attribute.type != known.attributes[attribute.name]:
-            yield invalid(f"the attribute `{attribute.name}` of {step.op} holds the wrong kind of value")
+            yield invalid(f"the attribute `{attribute.name}` of {node.op} has the wrong type", node.where)
 
 
-def check_types(step: Step, known: Definition, target: Target) -> Iterator[Finding]:
-    """Types that ONNX forbids. TensorRT converts some of them by itself, so those are warnings."""
+def check_types(node: NodeFacts, known: Definition, target: Target) -> Iterator[Finding]:
+    """Types that ONNX forbids. TensorRT converts some of them implicitly, so those are warnings."""
     first: dict[str, int] = {}
-    for index, fact in enumerate(step.inputs):
+    for index, fact in enumerate(node.inputs):
         if fact is None or not fact.dtype:
             continue
         operand = known.operand(index)
         other = first.setdefault(operand.group, index) if operand.group else index
-        if step[other].dtype != fact.dtype:
-            pair = {fact.type_name, step[other].type_name}
-            weak = not target.has_feature("strong-types") and (
-                pair <= {"FLOAT", "FLOAT16"} or pair == {"INT32", "INT64"}
-            )
-            yield (warning if weak or pair == {"FLOAT", "DOUBLE"} else error)(
+        if node[other].dtype != fact.dtype:
+            pair = {fact.type_name, node[other].type_name}
+            converted = pair in ({"FLOAT", "FLOAT16"}, {"INT32", "INT64"}) and not target.has_feature("strong-types")
+            report = warning if converted or pair == {"FLOAT", "DOUBLE"} else error
+            yield report(
                 "onnx-invalid",
-                f"the inputs of {step.op} must have one type, but have two",
-                where=step.where,
-                evidence=f"{step.describe(other)}; {step.describe(index)}",
+                f"the inputs of {node.op} must have the same type, but do not",
+                where=node.where,
+                evidence=f"{node.describe(other)}; {node.describe(index)}",
                 help="put a Cast before one of them; a half-finished conversion to FP16 or INT32 is the usual cause",
             )
             return
-        if fact.type_name not in operand.types and step.opset <= onnx.defs.onnx_opset_version():
-            message = f"ONNX does not allow {fact.type_name} for the input `{operand.name}` of {step.op}"
-            advice = "put a Cast before it; ONNX Runtime refuses the model as it is"
-            yield warning("onnx-invalid", message, where=step.where, evidence=step.describe(index), help=advice)
+        if fact.type_name not in operand.types and node.opset <= onnx.defs.onnx_opset_version():
+            message = f"ONNX does not allow {fact.type_name} for the input `{operand.name}` of {node.op}"
+            advice = "put a Cast before it; ONNX Runtime rejects the model as it is"
+            yield warning("onnx-invalid", message, where=node.where, evidence=node.describe(index), help=advice)
             return
 
 
@@ -137,44 +132,44 @@ class Inference:
     """ONNX's shape inference, a node at a time. It is native code, and can crash."""
 
     def __init__(self) -> None:
-        self._answers: dict[object, list[Fact] | str] = {}
+        self._cache: dict[object, list[Fact] | str] = {}
 
-    def outputs(self, step: Step, known: Definition) -> list[Fact] | str:
+    def outputs(self, node: NodeFacts, known: Definition) -> list[Fact] | str:
         """The type and shape of each output, or what is wrong with the inputs."""
-        given = [fact for fact in step.inputs if fact]
-        if step.op in _SHAPE_KEEPERS:
-            return [Fact(step[0].dtype, step[0].shape)]
+        given = [fact for fact in node.inputs if fact]
+        if node.op in _SHAPE_PRESERVING:
+            return [Fact(node[0].dtype, node[0].shape)]
         if not all(fact.dtype for fact in given):
-            return [Fact()] * len(step.node.output)
-        attributes = [attribute for attribute in step.node.attribute if attribute.name in known.attributes]
+            return [Fact()] * len(node.proto.output)
+        attributes = [attribute for attribute in node.proto.attribute if attribute.name in known.attributes]
         key = (
-            step.op,
-            step.opset,
-            tuple(map(bool, step.node.output)),
+            node.op,
+            node.opset,
+            tuple(map(bool, node.proto.output)),
             tuple(attribute.SerializeToString() for attribute in attributes),
             tuple(
-                fact and (fact.dtype, fact.shape, fact.value is None or fact.value.tobytes()) for fact in step.inputs
+                fact and (fact.dtype, fact.shape, fact.value is None or fact.value.tobytes()) for fact in node.inputs
             ),
         )
-        if key not in self._answers:
-            stage("shape inference", step.where)
-            self._answers[key] = _infer(step, known, attributes)
-        return self._answers[key]
+        if key not in self._cache:
+            stage("shape inference", node.where)
+            self._cache[key] = _infer(node, known, attributes)
+        return self._cache[key]
 
 
-def _infer(step: Step, known: Definition, attributes: list[onnx.AttributeProto]) -> list[Fact] | str:
-    if step.op in _STAND_INS:
-        known = definition(_STAND_INS[step.op], step.opset) or known
-    inputs = [f"i{index}" if fact else "" for index, fact in enumerate(step.inputs)]
-    outputs = [f"o{index}" if name else "" for index, name in enumerate(step.node.output)]
-    node = onnx.NodeProto(op_type=known.schema.name, input=inputs, output=outputs, attribute=attributes)
-    given = {name: fact for name, fact in zip(inputs, step.inputs, strict=True) if fact}
+def _infer(node: NodeFacts, known: Definition, attributes: list[onnx.AttributeProto]) -> list[Fact] | str:
+    if node.op in _INFER_AS:
+        known = definition(_INFER_AS[node.op], node.opset) or known
+    inputs = [f"i{index}" if fact else "" for index, fact in enumerate(node.inputs)]
+    outputs = [f"o{index}" if name else "" for index, name in enumerate(node.proto.output)]
+    proto = onnx.NodeProto(op_type=known.schema.name, input=inputs, output=outputs, attribute=attributes)
+    given = {name: fact for name, fact in zip(inputs, node.inputs, strict=True) if fact}
     types = {name: onnx.helper.make_tensor_type_proto(fact.dtype, fact.shape) for name, fact in given.items()}
     types[""] = onnx.TypeProto()
     data = {name: numpy_helper.from_array(fact.value, name) for name, fact in given.items() if fact.value is not None}
-    opsets = [onnx.helper.make_opsetid("", min(step.opset, _FAR_OPSET))]
+    opsets = [onnx.helper.make_opsetid("", min(node.opset, _MAX_OPSET))]
     try:
-        found = onnx.shape_inference.infer_node_outputs(known.schema, node, types, data, opset_imports=opsets)
+        found = onnx.shape_inference.infer_node_outputs(known.schema, proto, types, data, opset_imports=opsets)
     except onnx.shape_inference.InferenceError as problem:
         about_types = "TypeInferenceError" in str(problem) or "ParseData" in str(problem)
         if all(fact.shape is not None for fact in given.values()) and not about_types:
@@ -184,4 +179,4 @@ def _infer(step: Step, known: Definition, attributes: list[onnx.AttributeProto])
         found = {}
     if any(axis.dim_value < 0 for kind in found.values() for axis in kind.tensor_type.shape.dim):
         return "an axis of the result would have a negative size"
-    return [Fact(*facts.of_type(found[name])) if name in found else Fact() for name in outputs]
+    return [Fact.declared(found[name]) if name in found else Fact() for name in outputs]

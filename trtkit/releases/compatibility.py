@@ -1,4 +1,4 @@
-"""What works with what, read from `tables/compatibility.json`.
+"""Version compatibility of TensorRT, CUDA, drivers, GPUs and JetPack, read from `tables/compatibility.json`.
 
 Each row names its `sources`. A field listed in the row's `unconfirmed` may lead to a warning, never to an error.
 """
@@ -70,14 +70,14 @@ class JetPack(Row):
 
 
 @functools.cache
-def data() -> dict[str, Any]:
-    return dict(json.loads((Path(__file__).with_name("tables") / "compatibility.json").read_text(encoding="utf-8")))
+def table(name: str) -> Any:
+    return json.loads((Path(__file__).with_name("tables") / f"{name}.json").read_text(encoding="utf-8"))
 
 
 @functools.cache
 def releases(rtx: bool = False) -> list[Release]:
     """Oldest first."""
-    return [Release(**row) for row in data()["rtx" if rtx else "tensorrt"]]
+    return [Release(**row) for row in table("compatibility")["rtx" if rtx else "tensorrt"]]
 
 
 def releases_matching(version: str, rtx: bool = False) -> list[Release]:
@@ -91,7 +91,7 @@ def releases_matching(version: str, rtx: bool = False) -> list[Release]:
 
 @functools.cache
 def architectures() -> list[Architecture]:
-    return [Architecture(**row) for row in data()["architectures"]]
+    return [Architecture(**row) for row in table("compatibility")["architectures"]]
 
 
 def architecture(capability: str) -> Architecture | None:
@@ -112,7 +112,7 @@ def capability_of(gpu: str) -> str:
 
 @functools.cache
 def toolkits() -> list[Toolkit]:
-    return [Toolkit(**row) for row in data()["cuda"]]
+    return [Toolkit(**row) for row in table("compatibility")["cuda"]]
 
 
 def driver_of(cuda: str, os: str) -> str:
@@ -122,8 +122,9 @@ def driver_of(cuda: str, os: str) -> str:
 
 def lowest_driver(cuda: str, os: str) -> str:
     """The lowest driver that runs any toolkit of this major version; empty if it is not known."""
-    return next((row["driver"].get(os, "") for row in data()["cuda_families"] if row["version"] == major(cuda)), "")
+    families = table("compatibility")["cuda_families"]
+    return next((row["driver"].get(os, "") for row in families if row["version"] == major(cuda)), "")
 
 
 def jetpack(l4t: str) -> JetPack | None:
-    return next((JetPack(**row) for row in data()["jetpack"] if row["l4t"] == cut(l4t, 2)), None)
+    return next((JetPack(**row) for row in table("compatibility")["jetpack"] if row["l4t"] == cut(l4t, 2)), None)

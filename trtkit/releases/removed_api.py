@@ -1,4 +1,4 @@
-"""Names that TensorRT's API has dropped, and their replacements."""
+"""Names that were removed from TensorRT's API, and their replacements."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which TensorRT a model is meant for, and what the tables say about it.
+"""The target TensorRT version of a model, and what the support tables say about it.
 
 The tables in `tables/` are keyed by spans of releases: "8.5", "8.6-10.2", "10.3-" (and later), "rtx", or several of
 these with spaces between them.
@@ -7,19 +7,17 @@ these with spaces between them.
 from __future__ import annotations
 
 import functools
-import json
 import re
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from trtkit.findings import failure
 from trtkit.releases import compatibility, flavours
+from trtkit.releases.compatibility import table
 from trtkit.releases.versions import major, parts
 
 Release = tuple[int, int]
 
-_OLDEST: Release = (8, 5)
+_MIN_RELEASE: Release = (8, 5)
 _LAST_OF_9 = "9.3"  # a preview series, which the compatibility table leaves out
 
 
@@ -45,23 +43,20 @@ class Target:
         return next(opset for span, opset in table("opsets").items() if self.within(span))
 
     def has_operator(self, op_type: str) -> bool:
-        """Like the parser, this goes by the name alone. The plugins that ship with TensorRT count."""
-        return op_type in _words("operators", self) or op_type in _words("plugins", self)
+        """Like the parser, this checks only the name. The plugins that ship with TensorRT count."""
+        return op_type in _supported("operators", self) or op_type in _supported("plugins", self)
 
     def has_type(self, name: str) -> bool:
         """`name` is as ONNX spells it, such as "BFLOAT16"."""
-        return name in _words("types", self)
+        return name in _supported("types", self)
 
     def has_feature(self, name: str) -> bool:
-        return name in _words("features", self)
+        return name in _supported("features", self)
 
     def within(self, span: str) -> bool:
-        for part in span.split():
-            if part == "rtx" or self.release is None:
-                if part == "rtx" and self.release is None:
-                    return True
-                continue
-            first, dash, last = part.partition("-")
+        if self.release is None:
+            return "rtx" in span.split()
+        for first, dash, last in (part.partition("-") for part in span.split() if part != "rtx"):
             if _release(first) <= self.release and ((dash and not last) or self.release <= _release(last or first)):
                 return True
         return False
@@ -90,23 +85,20 @@ def resolve(target: str | Target | None) -> Target:
         return target
     present = flavours.installed()
     version = flavours.installed_version() if "tensorrt" in present else ""
-    own = max(_release(version), _OLDEST) if version else None
+    current = max(_release(version), _MIN_RELEASE) if version else None
     text = str(target).strip().lower()
     if (target is None and present == ["rtx"]) or re.fullmatch(r"(tensorrt|trt)?[-_ ]?v?rtx([-_ ]?1(\.\d+)*)?", text):
         return Target("rtx", None, installed="rtx" in present)
+    if target is None and current:
+        return Target("{}.{}".format(*current), current, installed=True)
     if target is None:
-        return Target("{}.{}".format(*own), own, True) if own else Target("10", parse_release("10"), bool(present))
+        return Target("10", parse_release("10"), installed=bool(present))
     release = parse_release(text)
-    if release is None or release < _OLDEST or not compatibility.releases_matching(str(release[0])):
+    if release is None or release < _MIN_RELEASE or not compatibility.releases_matching(str(release[0])):
         advice = "give 8.5, 8.6, 10, 11 or rtx, or one release such as 10.3"
         raise failure("invalid-argument", f"{target!r} is not a TensorRT version that trtkit knows", help=advice)
-    whole_series = release != own and release[0] > _OLDEST[0] and not re.search(r"\.\d", text)
-    return Target(str(release[0]) if whole_series else "{}.{}".format(*release), release, installed=release == own)
-
-
-@functools.cache
-def table(name: str) -> Any:
-    return json.loads((Path(__file__).with_name("tables") / f"{name}.json").read_text(encoding="utf-8"))
+    whole_series = release != current and release[0] > _MIN_RELEASE[0] and not re.search(r"\.\d", text)
+    return Target(str(release[0]) if whole_series else "{}.{}".format(*release), release, installed=release == current)
 
 
 def first_release_with(op_type: str) -> str:
@@ -116,7 +108,7 @@ def first_release_with(op_type: str) -> str:
 
 
 @functools.cache
-def _words(name: str, target: Target) -> frozenset[str]:
+def _supported(name: str, target: Target) -> frozenset[str]:
     return frozenset(" ".join(" ".join(lines) for span, lines in table(name).items() if target.within(span)).split())
 
 

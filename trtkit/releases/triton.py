@@ -39,4 +39,4 @@ FIRST_WITH_DATA_DEPENDENT_OUTPUTS = "23.09"
 def release_for(version: str) -> str | None:
     """The Triton release that has exactly this TensorRT, since an engine loads in no other."""
     exact = len(parts(version)) >= 3
-    return next((release for release, held in RELEASES.items() if exact and not differ(version, held)), None)
+    return next((release for release, tensorrt in RELEASES.items() if exact and not differ(version, tensorrt)), None)

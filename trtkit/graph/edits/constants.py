@@ -1,4 +1,4 @@
-"""Doing now what does not depend on the input: constant folding, onnxsim, and narrowing INT64 constants."""
+"""Constant folding, onnxsim, and narrowing INT64 constants to INT32."""
 
 from __future__ import annotations
 
@@ -16,20 +16,21 @@ from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from trtkit.findings import failure, note
+from trtkit.findings.terminal import plural
 from trtkit.graph.edits.draft import Draft
-from trtkit.graph.shape_inference import Stepper, constants, extents, static_shape, value_types
+from trtkit.graph.shape_inference import Stepper, constants, extents, value_types
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer, attributes, keep_only, prune, set_nodes, sort
-from trtkit.graph.traversal import all_nodes, is_standard, label, opset, subgraphs
+from trtkit.graph.traversal import is_standard, label, operator_changes, opset, subgraphs
 
-_GROWTH = 1 << 22  # items that a folded result may have beyond those it was made from
-_KEPT = ("Random", "Bernoulli", "Multinomial", "Dropout", "QuantizeLinear", "DequantizeLinear", "Sequence", "Optional")
+_MAX_GROWTH = 1 << 22  # elements that a folded result may have beyond those of its inputs
+_KEEP = ("Random", "Bernoulli", "Multinomial", "Dropout", "QuantizeLinear", "DequantizeLinear", "Sequence", "Optional")
 _INT32 = np.iinfo(np.int32)
 
 
 def fold(source: Source) -> Draft:
     model = source.copy()
-    changes = ["put the nodes in the order in which they run"] if sort(model.graph) else []
+    changes = ["sorted the nodes topologically"] if sort(model.graph) else []
     return Draft(model, changes + fold_in_place(model))
 
 
@@ -48,40 +49,44 @@ def fold_in_place(model: onnx.ModelProto) -> list[str]:
             if name:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(result), name))
                 known.define(graph.initializer[-1])
-    if not folded:
-        return [f"removed {count} unused nodes" for count in [prune(graph)] if count]
-    set_nodes(graph, nodes)
-    model.ir_version = max(model.ir_version, 4)
-    keep_only(graph.value_info, lambda value: value.name not in known.values)
-    for value in graph.output:
-        if static_shape(known.types.get(value.name)) is not None:
-            value.type.CopyFrom(known.types[value.name])
-    kinds = ", ".join(f"{count} {kind}" for kind, count in folded.most_common())
-    return [f"folded into constants: {kinds}", *(f"removed {count} unused nodes" for count in [prune(graph)] if count)]
+    changes = []
+    if folded:
+        set_nodes(graph, nodes)
+        model.ir_version = max(model.ir_version, 4)
+        keep_only(graph.value_info, lambda value: value.name not in known.values)
+        for value in graph.output:
+            if known.shape(value.name) is not None:
+                value.type.CopyFrom(known.types[value.name])
+        changes.append("folded into constants: " + ", ".join(f"{count} {op}" for op, count in folded.most_common()))
+    if removed := prune(graph):
+        changes.append(f"removed {plural(removed, 'unused node')}")
+    return changes
 
 
 def _evaluate(node: onnx.NodeProto, known: Stepper, version: int) -> list[np.ndarray] | None:
-    if not is_standard(node) or any(word in node.op_type for word in _KEPT) or any(subgraphs(node)):
+    if not is_standard(node) or any(word in node.op_type for word in _KEEP) or any(subgraphs(node)):
         return None
     if node.op_type == "Constant":
         return [numpy_helper.to_array(known.values[node.output[0]])] if node.output[0] in known.values else None
     if node.op_type in ("Shape", "Size") and (shape := extents(known.types.get(node.input[0]))) is not None:
         part = shape[attributes(node).get("start", 0) : attributes(node).get("end")]
-        return None if -1 in part else [np.array(part if node.op_type == "Shape" else math.prod(part), np.int64)]
+        if -1 in part:
+            return None
+        return [np.array(part if node.op_type == "Shape" else math.prod(part), np.int64)]
     names, shapes = [name for name in node.input if name], [known.shape(name) for name in node.output if name]
     if not all(name in known.values for name in names):
         return None
-    given = sum(math.prod(known.values[name].dims) for name in names)
-    if any(math.prod(shape) > given + _GROWTH for shape in shapes if shape is not None):
+    input_size = sum(math.prod(known.values[name].dims) for name in names)
+    if any(math.prod(shape) > input_size + _MAX_GROWTH for shape in shapes if shape is not None):
         return None
-    if None in shapes and node.op_type not in ("NonZero", "Unique", "Compress"):  # only these are bound to be small
+    if None in shapes and node.op_type not in ("NonZero", "Unique", "Compress"):  # only these are bounded in size
         return None
     try:
         with np.errstate(all="ignore"):
             feeds = {name: numpy_helper.to_array(known.values[name]) for name in names}
             graph = onnx.GraphProto(node=[node], input=[onnx.ValueInfoProto(name=name) for name in feeds])
             results = ReferenceEvaluator(graph, opsets={"": version}).run([name for name in node.output if name], feeds)
-    except Exception:  # ONNX's evaluator lacks some cases; the node then simply stays
+    except Exception:  # ONNX's evaluator lacks some cases; the node is then not folded
         return None
     kinds = [known.types[name].tensor_type.elem_type for name in node.output if name in known.types]
     if len(kinds) != len(node.output) or not all(kinds):
@@ -93,7 +98,7 @@ def _evaluate(node: onnx.NodeProto, known: Stepper, version: int) -> list[np.nda
 
 
 def _import_onnxsim() -> ModuleType:
-    """It imports torch and sympy where it can, for its other tools, which takes longer than simplifying most models."""
+    """Hide torch and sympy from onnxsim: it does not need them here, and importing them is slow."""
     hidden: dict[str, Any] = {name: None for name in ("torch", "sympy") if name not in sys.modules}
     sys.modules.update(hidden)
     try:
@@ -113,24 +118,21 @@ def simplify(source: Source) -> Draft:
     try:
         model, _ = onnxsim.simplify(source.copy())
     except Exception as problem:  # it passes on whatever its checker or its runtime raises
-        raise failure("edit-impossible", "onnxsim refused the model", evidence=str(problem).strip()[:800]) from None
+        raise failure("edit-impossible", "onnxsim failed on the model", evidence=str(problem).strip()[:800]) from None
     del model.metadata_props[:]
     model.metadata_props.extend(source.proto.metadata_props)
-    before, after = (collections.Counter(node.op_type for node in all_nodes(proto)) for proto in (source.proto, model))
-    counts = [
-        f"{kind} {before[kind]} to {after[kind]}" for kind in sorted(before | after) if before[kind] != after[kind]
-    ]
-    return Draft(model, [f"simplified with onnxsim: {', '.join(counts)}"] if counts else [])
+    counts = ", ".join(f"{op} {before} to {after}" for op, before, after in operator_changes(source.proto, model))
+    return Draft(model, [f"simplified with onnxsim: {counts}"] if counts else [])
 
 
 def narrow(source: Source) -> Draft:
-    """Only constants whose type says nothing about the node's outputs, and that ONNX lets be INT32: indices, mostly."""
+    """Narrow the constants, mostly indices, that ONNX allows to be INT32 and that do not set an output's type."""
     model = source.copy()
     values, write = constants(model.graph), Writer(model)
-    findings, made = [], {}
+    findings, replacements = [], {}
     done: collections.Counter[str] = collections.Counter()
     for node in model.graph.node:
-        for positions in _free_groups(node, write.opset):
+        for positions in _narrowable_groups(node, write.opset):
             tensors = [values.get(node.input[position]) for position in positions]
             if not all(tensor and tensor.data_type == onnx.TensorProto.INT64 for tensor in tensors):
                 continue
@@ -143,10 +145,10 @@ def narrow(source: Source) -> Draft:
                 )
                 continue
             for position, array in zip(positions, narrowed, strict=True):
-                if (name := node.input[position]) not in made:
+                if (name := node.input[position]) not in replacements:
                     write.prefix = name
-                    made[name] = write.constant(array, np.int32)
-                node.input[position] = made[name]
+                    replacements[name] = write.constant(array, np.int32)
+                node.input[position] = replacements[name]
             done[node.op_type] += 1
     if not done:
         return Draft(model, [], findings=findings)
@@ -155,16 +157,16 @@ def narrow(source: Source) -> Draft:
     return Draft(model, [f"narrowed the INT64 constants of {kinds}"], findings=findings)
 
 
-def _free_groups(node: onnx.NodeProto, version: int) -> list[list[int]]:
-    """Input positions that share a type which may be INT32, and which no output takes on."""
+def _narrowable_groups(node: onnx.NodeProto, version: int) -> list[list[int]]:
+    """Groups of input positions that share a type parameter which allows INT32, and which no output uses."""
     # Pad's `axes` may be INT32 too, but ONNX's own shape inference then fails.
     if not is_standard(node) or not onnx.defs.has(node.op_type, version) or node.op_type == "Pad":
         return []
     schema = onnx.defs.get_schema(node.op_type, version)
-    free = {rule.type_param_str for rule in schema.type_constraints if "tensor(int32)" in rule.allowed_type_strs}
-    free -= {formal.type_str for formal in schema.outputs}
+    narrowable = {rule.type_param_str for rule in schema.type_constraints if "tensor(int32)" in rule.allowed_type_strs}
+    narrowable -= {formal.type_str for formal in schema.outputs}
     groups = collections.defaultdict(list)
     for position, (name, formal) in enumerate(zip(node.input, schema.inputs, strict=False)):
-        if name and formal.type_str in free:
+        if name and formal.type_str in narrowable:
             groups[formal.type_str].append(position)
     return list(groups.values())

@@ -1,4 +1,4 @@
-"""An edited model that has not been checked yet, and how to check it."""
+"""An edited model that has not been verified yet, and the oracle that says what it should compute."""
 
 from __future__ import annotations
 
@@ -13,29 +13,35 @@ from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.samples import varied_feeds
 from trtkit.graph.source import Source
 
-Pair = tuple[Feeds, Feeds]  # what an edited model should give, and what it gave
+Pair = tuple[Feeds, Feeds]  # the expected and the actual outputs
 
 
 @dataclass
 class Oracle:
-    """Says what the edited model should give. This one expects the same outputs from the same inputs."""
+    """Says what the edited model should compute. By default, the same outputs from the same inputs."""
 
     tolerance: Tolerance = EDIT
-    advice: str = ""  # what to do if the edit is refused
+    advice: str = ""  # what to do if verification fails
 
     def original(self, before: Source) -> Source:
-        """The model to judge against."""
+        """The reference model."""
         return before
 
     def feeds(self, before: Source, after: Source) -> list[Feeds]:
-        """Input for the original, when the caller gave none: at two shapes if it is dynamic, where both allow it."""
-        narrowed = {name: after.inputs.get(name, spec) for name, spec in before.inputs.items()}
-        specs = {name: narrowed[name] if spec.dynamic else spec for name, spec in before.inputs.items()}
+        """Random inputs for the original, when the caller gave none: at two shapes if both models are dynamic."""
+        specs = {name: after.inputs.get(name, spec) if spec.dynamic else spec for name, spec in before.inputs.items()}
         return varied_feeds(before, specs)
 
     def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
         """Outputs to compare. `expected` is what the original gave for `feeds`."""
         yield expected, after(feeds)
+
+
+class NewInputsOracle(Oracle):
+    """For an edit that changes the model's inputs, so that feeds depend on the original alone."""
+
+    def feeds(self, before: Source, after: Source) -> list[Feeds]:
+        return varied_feeds(before, before.inputs)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Replacing nodes by the user's own function, through onnx-graphsurgeon. This one runs in the caller's process."""
+"""Replace nodes with a user's function, through onnx-graphsurgeon. Unlike other edits, it runs in this process."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trtkit.findings import failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.source import Source
 
@@ -25,23 +26,22 @@ def replace(source: Source, which: str | Callable[[Any], bool], replacement: Cal
     changes = []
     for node in chosen:
         count, title = len(graph.nodes), f"node `{node.name or node.outputs[0].name}` ({node.op})"
-        made = replacement(graph, node)
-        made = [made] if isinstance(made, gs.Tensor) else list(made or ())
-        if not made:
+        tensors = replacement(graph, node)
+        tensors = [tensors] if isinstance(tensors, gs.Tensor) else list(tensors or ())
+        if not tensors:
             changes.append(f"changed {title} in place")
             continue
-        if len(made) != len(node.outputs):
-            raise failure(
-                "invalid-argument", f"{title} has {len(node.outputs)} outputs, but its replacement gave {len(made)}"
-            )
+        if len(tensors) != len(node.outputs):
+            message = f"{title} has {plural(len(node.outputs), 'output')}, but its replacement returned {len(tensors)}"
+            raise failure("invalid-argument", message)
         new_nodes, outputs = graph.nodes[count:], list(node.outputs)
         node.outputs.clear()
-        for tensor, output in zip(made, outputs, strict=True):
-            maker = next((new for new in new_nodes if any(tensor is other for other in new.outputs)), None)
-            if maker is None or tensor.outputs:
+        for tensor, output in zip(tensors, outputs, strict=True):
+            producer = next((new for new in new_nodes if any(tensor is other for other in new.outputs)), None)
+            if producer is None or tensor.outputs:
                 graph.nodes.append(gs.Node("Identity", inputs=[tensor], outputs=[output]))
             else:
-                maker.outputs[maker.outputs.index(tensor)] = output
+                producer.outputs[producer.outputs.index(tensor)] = output
         changes.append(f"replaced {title} by {', '.join(new.op for new in new_nodes) or 'an existing tensor'}")
     model = gs.export_onnx(graph.cleanup().toposort())
     model.ir_version = max(source.proto.ir_version, 4)

@@ -1,4 +1,4 @@
-"""Writing operators as simpler ones, with the registered rewrites."""
+"""Decompose operators into simpler ones, with the registered rewrites."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from trtkit.graph.traversal import all_nodes, label
 
 
 def decompose(source: Source, operators: Collection[str]) -> Draft:
-    """Write these operators as others, and note any that stay."""
+    """Decompose these operators, with a note for each that has no rewrite."""
     model, changes = registry.decomposed(source.copy(), operators)
-    left = {node.op_type: node for node in all_nodes(model) if node.op_type in operators}
-    notes = [note("edit-incomplete", f"there is no rewrite for {op}", where=label(node)) for op, node in left.items()]
+    kept = {node.op_type: node for node in all_nodes(model) if node.op_type in operators}
+    notes = [note("edit-incomplete", f"there is no rewrite for {op}", where=label(node)) for op, node in kept.items()]
     return Draft(model, changes, findings=notes)

@@ -1,6 +1,6 @@
-"""Lowering a model's opset. ONNX's own converter gives up on most of what torch now exports.
+"""Lower a model's opset. ONNX's version converter fails on most of what current torch exports.
 
-It matters beyond the number: TensorRT 8.5 reads a newer ReduceMean without its axes, and builds the wrong thing.
+The opset affects results: TensorRT 8.5 ignores the axes input of an opset 18 ReduceMean, and builds a wrong engine.
 """
 
 from __future__ import annotations
@@ -14,11 +14,11 @@ from trtkit.graph.edits.draft import Draft
 from trtkit.graph.shape_inference import constants, extents, value_types
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer, attributes, graphs, keep_only, prune, set_nodes
-from trtkit.graph.traversal import all_nodes, is_standard, label, opset
+from trtkit.graph.traversal import is_standard, label, opset, standard_operators
 
-LOWEST = 13  # further down, operators differ in meaning and not only in form
+MIN_OPSET = 13  # below this, operators differ in semantics and not only in signature
 
-_LATER_MODES = (
+_NEWER_MODES = (
     ("reduction", "max", 18),
     ("reduction", "min", 18),
     ("mode", "wrap", 19),
@@ -31,13 +31,11 @@ def lower(source: Source, version: int) -> Draft:
     old = opset(source.proto)
     if old <= version:
         return Draft(source.copy(), [])
-    if version < LOWEST:
-        raise failure("invalid-argument", f"the lowest opset that a model can be taken to is {LOWEST}, not {version}")
-    used = {node.op_type for node in all_nodes(source.proto) if is_standard(node)}
-    # GroupNormalization changed its meaning at 21, and was withdrawn below that.
-    draft = operators.decompose(
-        source, {kind for kind in used if not onnx.defs.has(kind, version)} | {"GroupNormalization"}
-    )
+    if version < MIN_OPSET:
+        raise failure("invalid-argument", f"the lowest supported target opset is {MIN_OPSET}, not {version}")
+    missing = {op for op in standard_operators(source.proto) if not onnx.defs.has(op, version)}
+    # GroupNormalization changed its semantics at opset 21, and is deprecated below that.
+    draft = operators.decompose(source, missing | {"GroupNormalization"})
     model, types = draft.model, value_types(draft.model)
     write = Writer(model)
     write.opset = version
@@ -65,14 +63,14 @@ def _lower(
     node: onnx.NodeProto, old: int, write: Writer, values: dict[str, onnx.TensorProto], types: dict[str, onnx.TypeProto]
 ) -> None:
     if not onnx.defs.has(node.op_type, write.opset):
-        raise _impossible(node, write.opset, "it does not exist there")
-    was, now = (onnx.defs.get_schema(node.op_type, number) for number in (old, write.opset))
-    if was.since_version == now.since_version:
+        raise _impossible(node, write.opset, "the operator does not exist in that opset")
+    old_schema, new_schema = (onnx.defs.get_schema(node.op_type, number) for number in (old, write.opset))
+    if old_schema.since_version == new_schema.since_version:
         return
     settings = attributes(node)
-    if node.op_type.startswith("Reduce") and "axes" in now.attributes and "axes" not in was.attributes:
+    if node.op_type.startswith("Reduce") and "axes" in new_schema.attributes and "axes" not in old_schema.attributes:
         _axes_to_attribute(node, write.opset, values)
-    elif node.op_type == "Split" and "num_outputs" in settings and "num_outputs" not in now.attributes:
+    elif node.op_type == "Split" and "num_outputs" in settings and "num_outputs" not in new_schema.attributes:
         keep_only(node.attribute, lambda attribute: attribute.name != "num_outputs")
         shape, parts = extents(types.get(node.input[0])), len(node.output)
         if shape and (length := shape[settings.get("axis", 0)]) > 0 and length % parts:
@@ -80,19 +78,19 @@ def _lower(
             node.input[1:] = [write.constant([size] * (parts - 1) + [length - size * (parts - 1)])]
     elif node.op_type == "GridSample" and write.opset < 20:
         if len(extents(types.get(node.input[0])) or range(4)) != 4:
-            raise _impossible(node, write.opset, "it takes only images there, not volumes")
+            raise _impossible(node, write.opset, "that opset supports only 4-D input")
         for attribute in node.attribute:
             if attribute.name == "mode":
                 attribute.s = _GRID_MODES.get(settings["mode"], settings["mode"]).encode()
-    elif node.op_type == "Shape" and "start" not in now.attributes and settings:
+    elif node.op_type == "Shape" and "start" not in new_schema.attributes and settings:
         whole = write("Shape", node.input[0])
         node.op_type = "Slice"
         node.input[:] = [whole, write.constant([settings.get("start", 0)]), write.constant([settings.get("end", 64)])]
         del node.attribute[:]
         return
-    if any(settings.get(name) == value and write.opset < since for name, value, since in _LATER_MODES):
-        raise _impossible(node, write.opset, "its mode came later")
-    _drop_later_parts(node, was, now, write.opset, values)
+    if any(settings.get(name) == value and write.opset < since for name, value, since in _NEWER_MODES):
+        raise _impossible(node, write.opset, "its mode needs a newer opset")
+    _drop_newer_fields(node, old_schema, new_schema, write.opset, values)
 
 
 def _axes_to_attribute(node: onnx.NodeProto, version: int, values: dict[str, onnx.TensorProto]) -> None:
@@ -106,26 +104,26 @@ def _axes_to_attribute(node: onnx.NodeProto, version: int, values: dict[str, onn
     del node.input[1:]
 
 
-def _drop_later_parts(
+def _drop_newer_fields(
     node: onnx.NodeProto,
-    was: onnx.defs.OpSchema,
-    now: onnx.defs.OpSchema,
+    old_schema: onnx.defs.OpSchema,
+    new_schema: onnx.defs.OpSchema,
     version: int,
     values: dict[str, onnx.TensorProto],
 ) -> None:
-    """An attribute or input that came later can go only if it was left at its default."""
+    """Remove attributes and inputs that the older opset lacks. That is safe only if they have their defaults."""
     for name, value in attributes(node).items():
-        if name in now.attributes or name not in was.attributes:
+        if name in new_schema.attributes or name not in old_schema.attributes:
             continue
-        default = was.attributes[name].default_value
-        usual = attributes(onnx.NodeProto(attribute=[default])).get(name) if default.name else None
+        default = old_schema.attributes[name].default_value
+        default_setting = attributes(onnx.NodeProto(attribute=[default])).get(name) if default.name else None
         # A zero in a Reshape's target means "copy" without `allowzero`, so only a constant that holds one matters.
         harmless = name == "allowzero" and (
             node.input[1] not in values or numpy_helper.to_array(values[node.input[1]]).all()
         )
-        if value != usual and not harmless and not (name == "dilations" and set(value) == {1}):
-            raise _impossible(node, version, f"`{name}` came later")
-    keep_only(node.attribute, lambda attribute: attribute.name in now.attributes)
-    if any(node.input[now.max_input :]):
-        raise _impossible(node, version, "it has an input that came later")
-    del node.input[now.max_input :]
+        if value != default_setting and not harmless and not (name == "dilations" and set(value) == {1}):
+            raise _impossible(node, version, f"`{name}` needs a newer opset")
+    keep_only(node.attribute, lambda attribute: attribute.name in new_schema.attributes)
+    if any(node.input[new_schema.max_input :]):
+        raise _impossible(node, version, "one of its inputs needs a newer opset")
+    del node.input[new_schema.max_input :]

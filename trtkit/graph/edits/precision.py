@@ -1,4 +1,4 @@
-"""FP16 and INT8, both guided by the values that the model really computes on sample input."""
+"""Convert a model to FP16 or quantise it to INT8, guided by activation ranges on sample input."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 
 from trtkit.findings import failure, note
+from trtkit.findings.terminal import plural
 from trtkit.graph import fp16
 from trtkit.graph.edits.draft import Draft, Oracle
 from trtkit.graph.outputs.tolerance import TOLERANCES
@@ -18,14 +19,14 @@ from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer, attributes, set_nodes
 from trtkit.graph.traversal import is_standard, label, opset
 
-_HEADROOM = 2  # other input will go somewhat beyond the samples
-_SQUARING = ("Normalization", "ReduceL2", "ReduceSumSquare", "LRN")  # inside the operator, where no tensor shows it
+_HEADROOM = 2  # real inputs may exceed the range of the samples
+_SQUARING = ("Normalization", "ReduceL2", "ReduceSumSquare", "LRN")  # these square their input internally
 _QUANTISED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _BINS = 2048
 _KEEP_ADVICE = "leave the sensitive nodes in FP32 with `keep`, and give samples like the model's real input"
 
 
-def _largest(source: Source, names: Collection[str], samples: Sequence[Feeds]) -> tuple[Evaluator, dict[str, float]]:
+def _abs_max(source: Source, names: Collection[str], samples: Sequence[Feeds]) -> tuple[Evaluator, dict[str, float]]:
     """The largest finite magnitude of each named tensor over the samples."""
     run, largest = Evaluator(source, [name for name in names if name not in source.inputs]), dict.fromkeys(names, 0.0)
     for feeds in samples:
@@ -35,46 +36,48 @@ def _largest(source: Source, names: Collection[str], samples: Sequence[Feeds]) -
     return run, largest
 
 
-def _chosen(source: Source, wanted: Collection[str]) -> list[onnx.NodeProto]:
+def _select_nodes(source: Source, names: Collection[str]) -> list[onnx.NodeProto]:
     nodes = source.proto.graph.node
-    if unknown := set(wanted) - {word for node in nodes for word in (node.name, node.op_type)}:
+    if unknown := set(names) - {word for node in nodes for word in (node.name, node.op_type)}:
         raise failure("invalid-argument", f"{source.name} has no node or operator named `{min(unknown)}`")
-    return [node for node in nodes if node.name in wanted or node.op_type in wanted]
+    return [node for node in nodes if node.name in names or node.op_type in names]
+
+
+def _require_fp32(source: Source) -> None:
+    if source.precision != "fp32":
+        message = f"{source.name} is {source.precision.upper()} already"
+        raise failure("edit-impossible", message, help="start from the FP32 model")
 
 
 def to_half(source: Source, samples: Sequence[Feeds], keep: Collection[str]) -> Draft:
-    if source.precision != "fp32":
-        raise failure(
-            "edit-impossible", f"{source.name} is {source.precision.upper()} already", help="start from the FP32 model"
-        )
-    graph, fixed = source.proto.graph, constants(source.proto.graph)
+    _require_fp32(source)
+    graph, weights = source.proto.graph, constants(source.proto.graph)
     floats = [
-        name for name, kind in element_types(source.proto).items() if kind == TensorProto.FLOAT and name not in fixed
+        name for name, kind in element_types(source.proto).items() if kind == TensorProto.FLOAT and name not in weights
     ]
-    _, largest = _largest(source, floats, samples)
-    kept = {name for node in _chosen(source, keep) for name in node.output}
+    _, largest = _abs_max(source, floats, samples)
+    kept = {name for node in _select_nodes(source, keep) for name in node.output}
     changes, findings = [], []
     for node in graph.node:
         if reason := _out_of_range(node, largest):
             kept.update(node.output)
             changes.append(f"kept {label(node)} in FP32: {reason}")
     if changes:
-        findings.append(
-            note(
-                "fp16-overflow", f"{len(changes)} nodes would leave FP16's range, and stay in FP32", evidence=changes[0]
-            )
-        )
+        message = f"kept {plural(len(changes), 'node')} in FP32, where values would leave the FP16 range"
+        findings.append(note("fp16-overflow", message, evidence=changes[0]))
     model, count = fp16.convert(source, kept)
-    changes.insert(0, f"converted {count} of {len(graph.node)} nodes to FP16")
+    changes.insert(0, f"converted {count} of {plural(len(graph.node), 'node')} to FP16")
     return Draft(model, changes if count else [], Oracle(TOLERANCES["fp16"], _KEEP_ADVICE), findings)
 
 
 def _out_of_range(node: onnx.NodeProto, largest: dict[str, float]) -> str:
-    limit = fp16.LARGEST / _HEADROOM
+    limit = fp16.MAX_VALUE / _HEADROOM
     for name in (*node.input, *node.output):
         size = largest.get(name, 0)
-        if size > limit or 0 < size < fp16.SMALLEST:
-            return f"`{name}` reaches {'only ' * (size < 1)}{size:.3g}"
+        if size > limit:
+            return f"`{name}` reaches {size:.3g}"
+        if 0 < size < fp16.MIN_NORMAL:
+            return f"`{name}` reaches only {size:.3g}"
     squares = any(word in node.op_type for word in _SQUARING) and node.op_type != "BatchNormalization"
     if squares and (size := largest.get(node.input[0], 0)) ** 2 > limit:
         return f"it squares values up to {size:.3g}"
@@ -82,17 +85,14 @@ def _out_of_range(node: onnx.NodeProto, largest: dict[str, float]) -> str:
 
 
 def to_int8(source: Source, samples: Sequence[Feeds], keep: Collection[str]) -> Draft:
-    """Symmetric Q/DQ pairs on the inputs of convolutions and matrix products, with a weight scale for each channel."""
-    if source.precision != "fp32":
-        raise failure(
-            "edit-impossible", f"{source.name} is {source.precision.upper()} already", help="start from the FP32 model"
-        )
+    """Insert symmetric Q/DQ pairs on the inputs of convolutions and matrix products, with per-channel weight scales."""
+    _require_fp32(source)
     model, changes = source.copy(), []
-    if opset(model) < 13:  # scales for each channel came with 13
+    if opset(model) < 13:  # per-channel scales need opset 13
         model = onnx.version_converter.convert_version(model, 13)
         changes.append(f"raised the opset from {opset(source.proto)} to 13")
     weights = constants(model.graph)
-    layers = _layers(model, weights, {node.output[0] for node in _chosen(source, keep)})
+    layers = _quantisable_layers(model, weights, {node.output[0] for node in _select_nodes(source, keep)})
     if not layers:
         raise failure(
             "edit-impossible",
@@ -102,31 +102,32 @@ def to_int8(source: Source, samples: Sequence[Feeds], keep: Collection[str]) -> 
     limits = _calibrate(
         Source(model), {node.input[0] for node in model.graph.node if node.output[0] in layers}, samples
     )
-    write, made = Writer(model), {}
+    write, quantised = Writer(model), {}
     for node in model.graph.node:
         if node.output[0] in layers:
             write.prefix, data = node.name or node.output[0], node.input[0]
-            if data not in made:
-                made[data] = _pair(write, data, np.array(limits[data]))
+            if data not in quantised:
+                quantised[data] = _qdq(write, data, np.array(limits[data]))
             values = np.abs(numpy_helper.to_array(weights[node.input[1]]))
             axis = {"Conv": 0, "Gemm": 1 - attributes(node).get("transB", 0)}.get(node.op_type, 1)
             ranges = np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1).max(axis=1)
-            node.input[:2] = [made[data], _pair(write, node.input[1], ranges, axis=axis)]
+            node.input[:2] = [quantised[data], _qdq(write, node.input[1], ranges, axis=axis)]
         write.nodes.append(node)
     set_nodes(model.graph, write.take())
     total = sum(node.op_type in _QUANTISED for node in model.graph.node)
-    inputs = f"{len(samples)} input{'s' * (len(samples) != 1)}"
+    inputs = plural(len(samples), "input")
     changes.append(f"quantised {len(layers)} of {total} convolutions and matrix products, calibrated on {inputs}")
     return Draft(model, changes, Oracle(TOLERANCES["int8"], _KEEP_ADVICE))
 
 
-def _layers(model: onnx.ModelProto, weights: dict[str, TensorProto], kept: set[str]) -> set[str]:
-    """The outputs of the nodes to quantise. The last layers and grouped ones lose the most for the least gain."""
-    final, layers, fragile = {value.name for value in model.graph.output}, set(), set()
+def _quantisable_layers(model: onnx.ModelProto, weights: dict[str, TensorProto], kept: set[str]) -> set[str]:
+    """The outputs of the nodes to quantise. Final and grouped layers lose the most accuracy for the least speed."""
+    final, layers, sensitive = {value.name for value in model.graph.output}, set(), set()
     for node in reversed(model.graph.node):
         weight = weights.get(node.input[1]) if node.op_type in _QUANTISED and is_standard(node) else None
         if weight is None:
-            final.update(node.input if final.intersection(node.output) else ())
+            if final.intersection(node.output):
+                final.update(node.input)
         elif (
             weight.data_type == TensorProto.FLOAT
             and (len(weight.dims) == 2 or "Conv" in node.op_type)
@@ -134,13 +135,13 @@ def _layers(model: onnx.ModelProto, weights: dict[str, TensorProto], kept: set[s
         ):
             layers.add(node.output[0])
             if node.output[0] in final or attributes(node).get("group", 1) > 1:
-                fragile.add(node.output[0])
-    return (layers - kept - fragile) or layers - kept
+                sensitive.add(node.output[0])
+    return (layers - kept - sensitive) or layers - kept
 
 
 def _calibrate(source: Source, names: set[str], samples: Sequence[Feeds]) -> dict[str, float]:
-    """For each tensor, the clipping point that gives the least squared error."""
-    run, largest = _largest(source, names, samples)
+    """For each tensor, the clipping threshold that minimises the squared quantisation error."""
+    run, largest = _abs_max(source, names, samples)
     counts = {name: np.zeros(_BINS) for name in names}
     for feeds in samples:
         for name, values in (feeds | run(feeds)).items():
@@ -152,7 +153,7 @@ def _calibrate(source: Source, names: set[str], samples: Sequence[Feeds]) -> dic
     return {name: largest[name] * float(clips[(errors @ counts[name]).argmin(), 0]) for name in names}
 
 
-def _pair(write: Writer, name: str, limits: np.ndarray, **settings: int) -> str:
+def _qdq(write: Writer, name: str, limits: np.ndarray, **settings: int) -> str:
     scale = write.constant(np.where(limits > 1e-12, limits / 127, 1), np.float32)
     zero = write.constant(np.zeros(limits.shape), np.int8)
     return write("DequantizeLinear", write("QuantizeLinear", name, scale, zero, **settings), scale, zero, **settings)

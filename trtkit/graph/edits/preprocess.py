@@ -1,38 +1,35 @@
-"""Putting preprocessing inside the graph."""
+"""Prepend image preprocessing to a model's graph."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from onnx import TensorProto, helper
 
 from trtkit.findings import failure
-from trtkit.graph.edits.draft import Draft, Oracle, Pair
+from trtkit.graph.edits.draft import Draft, NewInputsOracle, Pair
 from trtkit.graph.reference import Evaluator, Feeds
-from trtkit.graph.samples import varied_feeds
+from trtkit.graph.shape_inference import symbolic_shape
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer, rename_everywhere, set_nodes
 
 
-@dataclass
-class _Pixels(Oracle):
-    """The new model on bytes must equal the old one on those bytes, prepared in NumPy."""
+@dataclass(kw_only=True)
+class _PreprocessOracle(NewInputsOracle):
+    """The new model on raw pixels must match the original on the same pixels preprocessed in NumPy."""
 
-    name: str = ""
-    bgr: bool = True
-    gain: np.ndarray = field(default_factory=lambda: np.ones(1))
-    shift: np.ndarray = field(default_factory=lambda: np.zeros(1))
-
-    def feeds(self, before: Source, after: Source) -> list[Feeds]:
-        return varied_feeds(before, before.inputs)
+    name: str
+    bgr: bool
+    gain: np.ndarray
+    shift: np.ndarray
 
     def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
         old = feeds[self.name]
         pixels = np.random.default_rng(0).integers(0, 256, old.transpose(0, 2, 3, 1).shape, np.uint8)
         tensor = ((pixels[..., ::-1] if self.bgr else pixels) * self.gain + self.shift).transpose(0, 3, 1, 2)
-        yield (before(feeds | {self.name: tensor.astype(old.dtype)}), after(feeds | {self.name: pixels}))
+        yield before(feeds | {self.name: tensor.astype(old.dtype)}), after(feeds | {self.name: pixels})
 
 
 def preprocess(source: Source, bgr: bool, scale: float, mean: Sequence[float], std: Sequence[float]) -> Draft:
@@ -54,10 +51,7 @@ def preprocess(source: Source, bgr: bool, scale: float, mean: Sequence[float], s
     write.prefix, inner = "preprocess", write.names.fresh(f"{name}_prepared")
     rename_everywhere(model, {name: inner})
     value = next(value for value in model.graph.input if value.name == inner)
-    kind, axes = (
-        value.type.tensor_type.elem_type,
-        [axis.dim_value or axis.dim_param or None for axis in value.type.tensor_type.shape.dim],
-    )
+    kind, axes = value.type.tensor_type.elem_type, symbolic_shape(value)
     value.CopyFrom(helper.make_tensor_value_info(name, TensorProto.UINT8, [axes[index] for index in (0, 2, 3, 1)]))
     x = write("Transpose", write("Cast", name, to=kind), perm=[0, 3, 1, 2])  # TensorRT takes UINT8 only into a Cast
     if bgr and channels == 3:
@@ -68,4 +62,4 @@ def preprocess(source: Source, bgr: bool, scale: float, mean: Sequence[float], s
     write.finish(x, inner)
     set_nodes(model.graph, [*write.take(), *model.graph.node])
     change = f"`{name}` now takes uint8 {'BGR' if bgr else 'RGB'} pixels as (batch, height, width, channels)"
-    return Draft(model, [change], _Pixels(name=name, bgr=bgr, gain=gain, shift=shift))
+    return Draft(model, [change], _PreprocessOracle(name=name, bgr=bgr, gain=gain, shift=shift))

@@ -1,8 +1,7 @@
-"""`Edit`, the result of every change to a model, and the steps that lead to one."""
+"""`Edit`, the result of every change to a model, and the functions that run and verify an edit."""
 
 from __future__ import annotations
 
-import collections
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -21,18 +20,25 @@ from trtkit.graph.edits.verification import verify
 from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.reference import Feeds
 from trtkit.graph.source import Source
-from trtkit.graph.traversal import all_nodes, opset
+from trtkit.graph.traversal import all_nodes, operator_changes, opset
 from trtkit.isolation import calls
 
 TIMEOUT = 600
-_LISTED = 20
+_MAX_LISTED = 20
 
 
 @dataclass(frozen=True, repr=False)
 class Edit(Result):
-    """A new model, what was changed, and the evidence that its outputs held. It can be passed on as a model.
+    """An edited model, its list of changes, and the evidence that its outputs match. It can be passed as a model.
 
-    `verified` is False if any step could not be fully checked; the report then says why.
+    Attributes:
+        model: the edited `onnx.ModelProto`.
+        original: the model before the edit; its `proto` is the `onnx.ModelProto` and its `path` the file, if any.
+        changes: one line for each change. Empty if there was nothing to change.
+        differences: for each output that was compared, its `max_error`, `mean_error` and the `allowed` error.
+        report: warnings and notes about the edit.
+        path: where `save` wrote the model; None before that.
+        verified: False if any step could not be fully checked. The report then says why.
     """
 
     model: onnx.ModelProto
@@ -50,63 +56,64 @@ class Edit(Result):
         return self.model
 
     def save(self, path: files.PathLike) -> Edit:
-        """Write the model, but never over the file it was made from."""
+        """Write the model to `path`, and return this edit with its `path` set.
+
+        Args:
+            path: the ONNX file to write.
+
+        Raises:
+            TrtkitError: `output-overwrites-input` if `path` is the original model, or `output-unwritable`.
+        """
         target = Path(path).expanduser()
         files.check_output(target, self.original.files)
         return replace(self, path=sources.save(self.model, target))
 
     def then(self, later: Edit) -> Edit:
-        """This edit followed by one that was made from its model."""
+        """Combine this edit with `later`, an edit of its model, into one `Edit` that lists the changes of both."""
         report = Report([*self.report, *later.report])
         return Edit(
             later.model, self.original, self.changes + later.changes, self.differences + later.differences, report
         )
 
     def summary(self) -> str:
+        """One sentence on whether the outputs match, with the largest difference."""
         if not self.changes:
             return "Nothing needed changing."
         if not self.differences:
             return "The outputs were not checked."
         largest = max(part.max_error for part in self.differences)
-        extent = "" if self.verified else " as far as they were checked"
-        return f"The outputs held{extent}: the largest difference was {largest:.3g}."
+        caveat = "" if self.verified else " as far as they were checked"
+        return f"Outputs match{caveat}: the largest difference is {largest:.3g}."
 
-    def _listed(self) -> list[str]:
-        more = len(self.changes) - _LISTED
-        return (
-            self.changes
-            if more <= 1
-            else [*self.changes[: _LISTED - 1], f"and {more} more, in `changes`", self.changes[-1]]
-        )
+    def _shown_changes(self) -> list[str]:
+        more = len(self.changes) - _MAX_LISTED
+        if more <= 1:
+            return self.changes
+        return [*self.changes[: _MAX_LISTED - 1], f"and {more} more, in `changes`", self.changes[-1]]
 
-    def _sides(self) -> list[tuple[str, str, str]]:
+    def _rows(self) -> list[Sequence[object]]:
         both = (self.original, Source(self.model))
-        counts = [collections.Counter(node.op_type for node in all_nodes(side.proto)) for side in both]
-        rows = [
+        return [
             ("inputs", *("; ".join(map(str, side.inputs.values())) for side in both)),
             ("outputs", *("; ".join(map(str, side.outputs.values())) for side in both)),
             ("opset", *(opset(side.proto) for side in both)),
-            ("nodes", *(count.total() for count in counts)),
-            *(
-                (kind, counts[0][kind], counts[1][kind])
-                for kind in sorted(counts[0] | counts[1])
-                if counts[0][kind] != counts[1][kind]
-            ),
+            ("nodes", *(len(list(all_nodes(side.proto))) for side in both)),
+            *operator_changes(self.original.proto, self.model),
         ]
-        return [(str(title), str(before), str(after)) for title, before, after in rows]
 
     def to_text(self) -> str:
-        lines = [f"- {terminal.printable(change)}" for change in self._listed()]
-        return "\n".join(
-            [*lines, self.summary(), *([terminal.printable(f"Written to {self.path}")] if self.path else [])]
-        )
+        lines = [*(f"- {change}" for change in self._shown_changes()), self.summary()]
+        if self.path:
+            lines.append(f"Written to {self.path}")
+        return "\n".join(map(terminal.printable, lines))
 
     def to_html(self) -> str:
-        head = "<ul>" + "".join(f"<li>{markup.escape(change)}</li>" for change in self._listed()) + "</ul>"
-        body = markup.table(("", "before", "after"), self._sides()) + diagram.side_by_side(
-            self.original.proto, self.model
-        )
-        return head + markup.paragraph(self.summary()) + (body if self.changes else "")
+        items = "".join(f"<li>{markup.escape(change)}</li>" for change in self._shown_changes())
+        html = f"<ul>{items}</ul>{markup.paragraph(self.summary())}"
+        if self.changes:
+            html += markup.table(("", "before", "after"), self._rows())
+            html += diagram.side_by_side(self.original.proto, self.model)
+        return html
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -119,7 +126,7 @@ class Edit(Result):
 
 
 def editable(model: sources.Model) -> Source:
-    """Read a model, and refuse at once one that an edit would choke or hang on."""
+    """Read a model, and reject one that would make an edit crash or hang."""
     source = sources.read(model)
     Report(validation.check(source)).require()
     if (size := sum(path.stat().st_size for path in source.files)) > external_data.INLINE_LIMIT:
@@ -131,7 +138,7 @@ def editable(model: sources.Model) -> Source:
 
 
 def apply(source: Source, transform: Callable[..., Draft], *arguments: Any, samples: Sequence[Feeds] | None) -> Edit:
-    """Run `transform(source, *arguments)` in a child process, and prove its result."""
+    """Run `transform(source, *arguments)` in a child process, and verify its result."""
     draft = calls.call("the edit", functools.partial(transform, source, *arguments), timeout=TIMEOUT)
     return accept(source, draft, samples)
 

@@ -1,4 +1,4 @@
-"""Showing that an edit kept a model's results: run it before and after, in a child process."""
+"""Verify an edit: run the model before and after it in a child process, and compare the outputs."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from trtkit.isolation import calls
 from trtkit.isolation.job import stage
 from trtkit.isolation.progress import Progress
 
-_MOST_SAMPLES = 4
+_MAX_SAMPLES = 4
 
 
 @dataclass
@@ -27,35 +27,34 @@ class Verification:
     """With no `differences`, nothing was compared, and `findings` says why."""
 
     differences: list[Difference] = field(default_factory=list)
-    inputs: int = 0
     findings: list[Finding] = field(default_factory=list)
 
 
 def verify(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout: float | None) -> Verification:
     """Raises if the edit changed the outputs, or broke a model that ran."""
     stages: list[Progress] = []
-    job = functools.partial(check, before, draft, samples and samples[:_MOST_SAMPLES])
+    job = functools.partial(check, before, draft, samples and samples[:_MAX_SAMPLES])
     try:
         return calls.call("ONNX Runtime", job, timeout=timeout, progress=stages.append)
     except TrtkitError as problem:
         if problem.code == "edit-changed-outputs":
             raise
         if stages and stages[-1].stage == "edited":
-            raise _refusal("the edited model no longer runs", problem.report[0], draft.oracle.advice) from None
+            raise _rejection("the edited model no longer runs", problem.report[0], draft.oracle.advice) from None
         return _unchecked(problem.report[0])
 
 
 def check(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Verification:
     after, oracle = Source(draft.model), draft.oracle
     stage("original")
-    was_valid = not _invalid(before.copy())
+    was_valid = not _checker_error(before.copy())
     stage("edited")
-    if was_valid and (reason := _invalid(draft.model)):
-        raise _refusal("the edited model is not valid ONNX", error("onnx-invalid", reason))
+    if was_valid and (reason := _checker_error(draft.model)):
+        raise _rejection("the edited model is not valid ONNX", error("onnx-invalid", reason))
     stage("original")
     try:
         original = Evaluator(oracle.original(before))
-        cases, obstacle = _cases(original, samples or oracle.feeds(before, after))
+        cases, run_error = _reference_outputs(original, samples or oracle.feeds(before, after))
     except TrtkitError as problem:
         return _unchecked(problem.report[0])
     stage("edited")
@@ -66,24 +65,16 @@ def check(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Veri
             for pair in oracle.pairs(feeds, expected, original, edited):
                 comparator.add(*pair, feeds)
     except TrtkitError as problem:
-        raise _refusal("the edited model no longer runs", problem.report[0], oracle.advice) from None
+        raise _rejection("the edited model no longer runs", problem.report[0], oracle.advice) from None
     if errors := comparator.errors:
-        raise _refusal("it changed the outputs", errors[0], oracle.advice)
+        raise _rejection("it changed the outputs", errors[0], oracle.advice)
     if any(caveat.code == "nothing-compared" for caveat in comparator.caveats):
         return _unchecked(error("nothing-compared", "the outputs were empty or NaN on this input"))
-    partly = (
-        [
-            warning(
-                "edit-unchecked",
-                "the edit was checked on only some of the inputs",
-                evidence=obstacle.message,
-                help="give `feeds` of other shapes",
-            )
-        ]
-        if obstacle
-        else []
-    )
-    return Verification(comparator.differences, len(cases), partly)
+    result = Verification(comparator.differences)
+    if run_error:
+        message, advice = "the edit was checked on only some of the inputs", "give `feeds` of other shapes"
+        result.findings.append(warning("edit-unchecked", message, evidence=run_error.message, help=advice))
+    return result
 
 
 def comparator_for(before: Source, oracle: Oracle) -> Comparator:
@@ -91,19 +82,22 @@ def comparator_for(before: Source, oracle: Oracle) -> Comparator:
     return Comparator(tolerance, before.metadata, equal_nan=True)
 
 
-def _cases(original: Evaluator, samples: Sequence[Feeds]) -> tuple[list[tuple[Feeds, Feeds]], Finding | None]:
-    cases, obstacle = [], None
+def _reference_outputs(
+    original: Evaluator, samples: Sequence[Feeds]
+) -> tuple[list[tuple[Feeds, Feeds]], Finding | None]:
+    """Each sample that the original runs on, with its outputs, and the last error from one that it does not."""
+    cases, run_error = [], None
     for feeds in samples:
         try:
             cases.append((feeds, original(feeds)))
         except TrtkitError as problem:
-            obstacle = problem.report[0]
-    if obstacle and not cases:
-        raise TrtkitError(obstacle)
-    return cases, obstacle
+            run_error = problem.report[0]
+    if run_error and not cases:
+        raise TrtkitError(run_error)
+    return cases, run_error
 
 
-def _invalid(model: onnx.ModelProto) -> str:
+def _checker_error(model: onnx.ModelProto) -> str:
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as problem:
@@ -115,10 +109,10 @@ def _cause(finding: Finding) -> str:
     return "\n".join(filter(None, [finding.message, finding.evidence[:600]]))
 
 
-def _refusal(what: str, cause: Finding, advice: str = "") -> TrtkitError:
+def _rejection(what: str, cause: Finding, advice: str = "") -> TrtkitError:
     return failure(
         "edit-changed-outputs",
-        f"the edit was refused: {what}",
+        f"the edit was rejected: {what}",
         evidence=_cause(cause),
         help="; ".join(filter(None, ["the original is untouched", advice])),
     )

@@ -1,4 +1,4 @@
-"""Comparing detectors, whose boxes of hundreds of pixels would otherwise hide any change to the scores."""
+"""Compare detectors by their boxes. Coordinates of hundreds of pixels would otherwise hide any change to the scores."""
 
 from __future__ import annotations
 
@@ -7,22 +7,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.boxes import MAX_CANDIDATES, Selection, box_iou, select_boxes
 from trtkit.graph.outputs.differences import Difference, difference
 from trtkit.graph.outputs.layouts import Layout, likely_layouts, recognise
-from trtkit.graph.outputs.metrics import Context, Metric, Outputs, TaskScore
+from trtkit.graph.outputs.metrics import Metric, MetricContext, Outputs, TaskScore
 from trtkit.graph.outputs.tolerance import TaskLimits, Tolerance
 from trtkit.graph.tensors import is_float
 
 _CONFIDENCE = 0.25
-_LEAST_CANDIDATES = 4  # a mean over fewer would be as noisy as one candidate
-_LEAST_EXTENT = 4  # boxes in pixels reach beyond this, and most other outputs that fit a layout do not
+_MIN_CANDIDATES = 4  # a mean over fewer would be as noisy as one candidate
+_MIN_PIXEL_EXTENT = 4  # boxes in pixels reach beyond this, and most other outputs that fit a layout do not
 
 
 class MatchedBoxes(Metric):
-    """Each side's detections must have a match among the other's candidates: same class, same place, similar score.
+    """Each side's detections must have a match among the other's candidates: same class, high IoU, similar score.
 
-    Matches are sought before NMS and below the threshold, since rounding alone can tip either of those.
+    Matching ignores NMS and lowers the confidence threshold, since rounding alone can change the outcome of either.
     """
 
     no_evidence = (
@@ -37,16 +38,16 @@ class MatchedBoxes(Metric):
         self._missing = self._extra = 0
 
     @classmethod
-    def for_outputs(cls, outputs: Outputs, context: Context) -> Metric | None:
+    def for_outputs(cls, outputs: Outputs, context: MetricContext) -> Metric | None:
         if context.requested:
             return cls(context.tolerance, recognise(outputs, context.size, context.metadata))
         floats = {name: array for name, array in outputs.items() if is_float(array.dtype) and array.size}
         # A head may have other outputs beside it, so each is also tried alone.
         for group in (floats, *({name: array} for name, array in floats.items())):
             layouts = likely_layouts(group, context.size, context.metadata)
-            ranked = [item for item in layouts if item.name == "nms-free" and _is_ranked(outputs[item.boxes])]
+            ranked = [item for item in layouts if item.name == "nms-free" and _is_sorted(outputs[item.boxes])]
             for layout in ranked or layouts:
-                in_pixels = layout.rows(outputs[layout.boxes][0])[:, :4].max() > _LEAST_EXTENT
+                in_pixels = layout.rows(outputs[layout.boxes][0])[:, :4].max() > _MIN_PIXEL_EXTENT
                 if ranked or in_pixels or context.metadata.get("task") == "detect":
                     return cls(context.tolerance, layout)
         return None
@@ -69,9 +70,9 @@ class MatchedBoxes(Metric):
     def _every_value(self, layout: Layout, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
         """For two sides that compute the same thing, and differ by no more than the order of their arithmetic."""
         name = layout.scores
-        scores = (np.array([layout.score_columns(item) for item in side[name]]) for side in (expected, actual))
-        yield difference(f"{name} (scores)", next(scores), next(scores), self.tolerance, scale=1)
-        if layout.name == "nms-free" and _is_ranked(expected[name]):
+        scores, other = (np.array([layout.score_columns(item) for item in side[name]]) for side in (expected, actual))
+        yield difference(f"{name} (scores)", scores, other, self.tolerance, scale=1)
+        if layout.name == "nms-free" and _is_sorted(expected[name]):
             pairs = zip(expected[name], actual[name], strict=True)
             actual = {**actual, name: np.array([_in_order(*pair) for pair in pairs]).reshape(actual[name].shape)}
         yield from super().add(expected, actual)
@@ -84,18 +85,18 @@ class MatchedBoxes(Metric):
         scale = limits.candidate_gap / self.tolerance.share
         found = difference(f"{layout.scores} (scores)", scores, other_scores, self.tolerance, scale=scale)
         changes = np.abs(scores - other_scores)[np.maximum(scores, other_scores) > _CONFIDENCE]
-        mean = float(changes.sum() / max(changes.size, _LEAST_CANDIDATES))
-        yield self._bounded(found, "the mean change of confident scores", mean, limits.mean_candidate_gap)
+        mean = float(changes.sum() / max(changes.size, _MIN_CANDIDATES))
+        yield self._with_limit(found, "the mean change of confident scores", mean, limits.mean_candidate_gap)
 
         boxes, other_boxes = (layout.rows(side[layout.boxes][image])[:, :4] for side in (expected, actual))
         confident = np.minimum(scores.max(axis=1), other_scores.max(axis=1)) > _CONFIDENCE
         name, extent = f"{layout.boxes} (boxes)", float(np.abs(boxes).max())
         found = difference(name, boxes[confident], other_boxes[confident], self.tolerance, scale=extent)
         median = float(np.median(np.abs(boxes.astype(np.float32) - other_boxes).max(axis=1)))
-        yield self._bounded(found, "the median error", median, found.allowed)
+        yield self._with_limit(found, "the median error", median, found.allowed)
 
-    def _bounded(self, found: Difference, what: str, value: float, limit: float) -> Difference:
-        """`found`, failed if a further measure is over its limit. The user's own `atol` and `rtol` replace this too."""
+    def _with_limit(self, found: Difference, what: str, value: float, limit: float) -> Difference:
+        """`found`, marked as failed if `value` exceeds `limit`. A user's `atol` or `rtol` disables this check."""
         if not found.passed or value <= limit or self.tolerance.elementwise:
             return found
         detail = f"{what} is {value:.3g}; {limit:.3g} is allowed"
@@ -109,8 +110,7 @@ class MatchedBoxes(Metric):
         agreed = len(self._ious)
         total = agreed + self._missing + self._extra
         figures = {"missing": self._missing, "extra": self._extra, "mean_iou": float(np.mean(self._ious or [0]))}
-        matches = "1 box matches" if agreed == 1 else f"{agreed} boxes match"
-        summary = f"{matches}, {self._missing} missing, {self._extra} extra"
+        summary = f"{plural(agreed, 'box matches', 'boxes match')}, {self._missing} missing, {self._extra} extra"
         if agreed:
             summary += f"; mean IoU {figures['mean_iou']:.3f}"
         passed = total - agreed <= self.tolerance.task.unmatched_boxes * total
@@ -120,19 +120,19 @@ class MatchedBoxes(Metric):
 def _matches(layout: Layout, limits: TaskLimits, own: Outputs, other: Outputs, image: int) -> Iterator[float]:
     """For each of `own` detections, the IoU with its match in `other`, or 0."""
     loose = Selection(_CONFIDENCE - limits.score_gap, max_detections=MAX_CANDIDATES, multi_label=True)
-    candidates = _upright(select_boxes(other, image, layout, loose, suppress=False))
-    for row in _upright(select_boxes(own, image, layout, Selection(_CONFIDENCE))):
+    candidates = _sort_corners(select_boxes(other, image, layout, loose, suppress=False))
+    for row in _sort_corners(select_boxes(own, image, layout, Selection(_CONFIDENCE))):
         similar = candidates[(candidates[:, 5] == row[5]) & (np.abs(candidates[:, 4] - row[4]) <= limits.score_gap)]
         best = float(np.nan_to_num(box_iou(row, similar), nan=1).max(initial=0))
         yield best if best >= limits.box_iou else 0
 
 
-def _is_ranked(output: np.ndarray) -> bool:
-    """Whether each image's rows come best first, as a detector's final ones do."""
+def _is_sorted(output: np.ndarray) -> bool:
+    """Whether each image's rows are sorted by descending score, as final detections are."""
     return output.shape[1] > 1 and bool((np.diff(output[..., 4]) <= 0).all())
 
 
-def _upright(rows: np.ndarray) -> np.ndarray:
+def _sort_corners(rows: np.ndarray) -> np.ndarray:
     """With each box's corners in order, since an untrained head gives boxes of negative size."""
     first, second = rows[:, :2], rows[:, 2:4]
     return np.hstack([np.minimum(first, second), np.maximum(first, second), rows[:, 4:]])
@@ -144,9 +144,9 @@ def _in_order(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     tie = 4 * max(np.abs(scores - actual[:, 4]).max(), float(np.finfo(np.float32).eps))
     result = actual.copy()
     for index in np.flatnonzero((expected != actual).any(axis=1)):
-        rivals = actual[np.abs(scores - scores[index]) <= tie]
+        tied = actual[np.abs(scores - scores[index]) <= tie]
         if scores[index] - scores[-1] <= tie and scores[index] > 0:  # rows of zeros are only padding
             result[index] = expected[index]
         else:
-            result[index] = rivals[np.abs(rivals - expected[index]).max(axis=1).argmin()]
+            result[index] = tied[np.abs(tied - expected[index]).max(axis=1).argmin()]
     return result

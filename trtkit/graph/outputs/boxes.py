@@ -55,9 +55,9 @@ def select_boxes(
             usable &= np.isin(np.trunc(classes), selection.classes)
         found = found[usable]
         found = found[np.argsort(-found[:, 4], kind="stable")[:MAX_CANDIDATES]]
-        found = (
-            _suppress(found, selection) if suppress and layout.name != "nms-free" else found[: selection.max_detections]
-        )
+        if suppress and layout.name != "nms-free":
+            found = _suppress(found, selection)
+        found = found[: selection.max_detections]
     found[:, 5] = np.trunc(found[:, 5])
     return found
 
@@ -90,12 +90,12 @@ def box_iou(box: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def _suppress(found: np.ndarray, selection: Selection) -> np.ndarray:
     """Greedy non-maximum suppression of rows that are sorted by score."""
-    alive = np.ones(len(found), bool)
+    remaining = np.ones(len(found), bool)
     kept: list[int] = []
-    while len(kept) < selection.max_detections and alive.any():
-        best = int(alive.argmax())
+    while len(kept) < selection.max_detections and remaining.any():
+        best = int(remaining.argmax())
         kept.append(best)
-        alive[best] = False
-        rivals = np.flatnonzero(alive if selection.agnostic else alive & (found[:, 5] == found[best, 5]))
-        alive[rivals[box_iou(found[best], found[rivals]) > np.float32(selection.iou)]] = False
+        remaining[best] = False
+        others = np.flatnonzero(remaining if selection.agnostic else remaining & (found[:, 5] == found[best, 5]))
+        remaining[others[box_iou(found[best], found[others]) > np.float32(selection.iou)]] = False
     return found[kept]

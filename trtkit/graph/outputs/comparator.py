@@ -1,4 +1,4 @@
-"""The one comparison of outputs, which `compare`, `export`, the edits, `triage` and `deploy` all use."""
+"""The output comparison that `compare`, `export`, the edits, `triage` and `deploy` all use."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ import numpy as np
 from trtkit.findings import Finding, error, failure, warning
 from trtkit.graph.outputs.box_metric import MatchedBoxes
 from trtkit.graph.outputs.differences import Difference, incomparable
-from trtkit.graph.outputs.metrics import Context, MaskOverlap, Metric, Outputs, TaskScore, TopOne
+from trtkit.graph.outputs.metrics import MaskOverlap, Metric, MetricContext, Outputs, TaskScore, TopOne
 from trtkit.graph.outputs.tolerance import Tolerance
 from trtkit.graph.tensors import is_float
 
 METRICS: tuple[type[Metric], ...] = (MaskOverlap, MatchedBoxes, TopOne, Metric)  # the first that fits is used
-_USUAL_SIZE = (640, 640)
+_DEFAULT_SIZE = (640, 640)
 
 
 class Comparator:
-    """Give it each sample's outputs with `add`, then read `differences`, `score` and `findings`.
+    """Call `add` with each sample's outputs, then read `differences`, `score`, `errors` and `caveats`.
 
     Args:
         metadata: what the exporter recorded about the model.
-        metric: the one to use. By default the reference's outputs tell.
-        equal_nan: NaN in the same place on both sides is no difference, as for an edit on random input.
+        metric: the one to use. By default it is chosen from the reference's outputs.
+        equal_nan: treat NaN at the same position on both sides as equal, as for an edit on random input.
     """
 
     def __init__(
@@ -59,9 +59,10 @@ class Comparator:
     def errors(self) -> list[Finding]:
         """How the two sides differ; empty if they agree."""
         errors = []
-        for found in (found for found in self.differences if not found.passed):
-            what = "is missing" if found.problem == "output-missing" else "does not match the reference"
-            errors.append(error(found.problem, f"output `{found.name}` {what}", evidence=found.detail))
+        for found in self.differences:
+            if not found.passed:
+                what = "is missing" if found.problem == "output-missing" else "does not match the reference"
+                errors.append(error(found.problem, f"output `{found.name}` {what}", evidence=found.detail))
         for score in (metric.score() for metric in self._metrics.values()):
             if score and not score.passed:
                 message = "the results differ by more than rounding explains"
@@ -70,7 +71,7 @@ class Comparator:
 
     @property
     def caveats(self) -> list[Finding]:
-        """Why agreement would mean little or nothing."""
+        """Reasons why a match is weak evidence, or none at all."""
         score = self.score
         for metric in self._metrics.values():
             message, advice = metric.no_evidence
@@ -82,7 +83,7 @@ class Comparator:
 
     def _metric(self, outputs: Outputs, feeds: Any) -> Metric:
         if (names := tuple(outputs)) not in self._metrics:
-            context = Context(self._tolerance, _image_size(feeds), self._metadata, self._requested is not None)
+            context = MetricContext(self._tolerance, _image_size(feeds), self._metadata, self._requested is not None)
             kinds = (self._requested,) if self._requested else METRICS
             metric = next(filter(None, (kind.for_outputs(outputs, context) for kind in kinds)), None)
             if metric is None:
@@ -116,4 +117,4 @@ def _without_shared_nan(expected: Outputs, actual: Outputs) -> tuple[Outputs, Ou
 def _image_size(feeds: Any) -> tuple[int, int]:
     first = next(iter(feeds.values()), None) if isinstance(feeds, Mapping) else feeds
     shape: tuple[int, ...] = getattr(first, "shape", ())
-    return (shape[2], shape[3]) if len(shape) == 4 else _USUAL_SIZE
+    return (shape[2], shape[3]) if len(shape) == 4 else _DEFAULT_SIZE

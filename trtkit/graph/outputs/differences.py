@@ -1,4 +1,4 @@
-"""How far one array is from another, and whether that is within what a precision explains."""
+"""The numeric difference between two arrays, and whether it is within tolerance."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Difference:
         return not self.problem
 
     def merged(self, other: Difference) -> Difference:
-        """The two together, as if from one run: the worse one's verdict and limit, with the totals of both."""
+        """Combine two runs: the verdict and limit of the worse one, with the totals of both."""
         worse = max(self, other, key=lambda part: (not part.passed, part.max_error))
         items = self.items + other.items
         mean = (self.mean_error * self.items + other.mean_error * other.items) / max(items, 1)
@@ -41,18 +41,17 @@ class Difference:
 
 
 def incomparable(name: str, reference: np.ndarray, candidate: np.ndarray) -> Difference | None:
-    """A different shape, or NaN or infinity that the two do not share: no tolerance makes up for those."""
+    """A failure that no tolerance can excuse: a different shape, NaN, or an infinity on only one side."""
     if reference.shape != candidate.shape:
         return Difference(
             name, 0, 0, 0, 0, "shape-mismatch", f"shape {candidate.shape}; the reference has {reference.shape}"
         )
     if is_float(reference.dtype) or is_float(candidate.dtype):
-        wanted, got = reference.astype(np.float64), candidate.astype(np.float64)
-        if wrong := int(np.count_nonzero((wanted != got) & ~(np.isfinite(wanted) & np.isfinite(got)))):
-            side = "the reference" if np.isnan(wanted).any() or np.isfinite(got).all() else "the candidate"
-            return Difference(
-                name, 0, 0, 0, 0, "output-not-finite", f"{wrong:,} of {got.size:,} values are NaN or infinite in {side}"
-            )
+        expected, actual = reference.astype(np.float64), candidate.astype(np.float64)
+        if wrong := int(np.count_nonzero((expected != actual) & ~(np.isfinite(expected) & np.isfinite(actual)))):
+            side = "the reference" if np.isnan(expected).any() or np.isfinite(actual).all() else "the candidate"
+            detail = f"{wrong:,} of {actual.size:,} values are NaN or infinite in {side}"
+            return Difference(name, 0, 0, 0, 0, "output-not-finite", detail)
     return None
 
 
@@ -60,15 +59,15 @@ def difference(
     name: str, reference: np.ndarray, candidate: np.ndarray, tolerance: Tolerance, scale: float | None = None
 ) -> Difference:
     """`scale` is the values' natural range, such as 1 for probabilities; by default the reference's own."""
-    if refusal := incomparable(name, reference, candidate):
-        return refusal
-    wanted, got = reference.astype(np.float64).ravel(), candidate.astype(np.float64).ravel()
-    finite = np.isfinite(wanted)
-    wanted, errors = wanted[finite], np.abs(wanted[finite] - got[finite])
+    if failed := incomparable(name, reference, candidate):
+        return failed
+    expected, actual = reference.astype(np.float64).ravel(), candidate.astype(np.float64).ravel()
+    finite = np.isfinite(expected)
+    expected, errors = expected[finite], np.abs(expected[finite] - actual[finite])
     largest, detail = float(errors.max(initial=0)), ""
     if tolerance.elementwise:
         allowed = tolerance.atol or 0.0
-        excess = errors - (tolerance.rtol or 0.0) * np.abs(wanted)
+        excess = errors - (tolerance.rtol or 0.0) * np.abs(expected)
         if wrong := np.count_nonzero(excess > allowed):
             detail = (
                 f"{wrong:,} of {errors.size:,} values are out of tolerance; atol={excess.max() * 1.01:.3g} would pass"
@@ -78,11 +77,11 @@ def difference(
         if (wrong := np.count_nonzero(reference != candidate)) > tolerance.flips * errors.size:
             detail = f"{wrong:,} of {errors.size:,} values differ"
     else:
-        allowed = tolerance.share * (scale or float(np.abs(wanted).max(initial=0))) + _NOISE
-        spread, size = (float(np.sqrt(np.square(values).sum() / max(values.size, 1))) for values in (errors, wanted))
+        allowed = tolerance.share * (scale or float(np.abs(expected).max(initial=0))) + _NOISE
+        rms, size = (float(np.sqrt(np.square(values).sum() / max(values.size, 1))) for values in (errors, expected))
         if largest > allowed:
             detail = f"the largest error is {largest:.3g}; {allowed:.3g} is allowed"
-        elif scale is None and spread > tolerance.share * size + _NOISE:
-            detail = f"the RMS error is {spread:.3g}; {tolerance.share * size:.3g} is allowed"
+        elif scale is None and rms > tolerance.share * size + _NOISE:
+            detail = f"the RMS error is {rms:.3g}; {tolerance.share * size:.3g} is allowed"
     mean = float(errors.sum() / max(errors.size, 1))
     return Difference(name, int(reference.size), largest, mean, allowed, "output-mismatch" if detail else "", detail)

@@ -1,4 +1,4 @@
-"""Recognising how a YOLO model lays out its output."""
+"""Detect the output layout of a YOLO model."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from trtkit.findings import failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.tensors import Shape
 
 DESCRIPTIONS = {
@@ -65,7 +66,7 @@ class Layout:
 def recognise(
     outputs: Mapping[str, np.ndarray], size: tuple[int, int], metadata: Mapping[str, Any], name: str | None = None
 ) -> Layout:
-    """The layout of these `outputs`, made from an input of `size`. `name` settles an ambiguity."""
+    """The layout of these `outputs`, computed from an input of `size`. `name` selects one if several fit."""
     shapes = {output: array.shape for output, array in outputs.items()}
     evidence = (
         ", ".join(f"`{output}` {shape}" for output, shape in shapes.items()) + f" for a {size[0]}x{size[1]} input"
@@ -87,17 +88,15 @@ def recognise(
             help=advice,
         )
     if len(fits) > 1:
-        choices = "\n".join(
-            f'layout="{layout.name}"'
-            + ("" if layout.name == "nms-free" else f", with {layout.classes} classes")
-            + f": {DESCRIPTIONS[layout.name]}"
-            for layout in fits
-        )
+        advice = "give the class names, or one of"
+        for layout in fits:
+            classes = "" if layout.name == "nms-free" else f", with {plural(layout.classes, 'class', 'classes')}"
+            advice += f'\nlayout="{layout.name}"{classes}: {DESCRIPTIONS[layout.name]}'
         raise failure(
             "yolo-layout-ambiguous",
             "the output can be read in more than one way",
             evidence=evidence,
-            help=f"give the class names, or one of\n{choices}",
+            help=advice,
         )
     layout = fits[0]
     # Dense heads put candidates all over the image whatever it shows, so small numbers mean fractions of its size.
@@ -108,7 +107,7 @@ def recognise(
 
 
 def _possible(shapes: Mapping[str, Shape]) -> Iterator[Layout]:
-    """Every layout that these shapes allow. YOLOv5's three extra outputs, of five axes, do no harm."""
+    """Every layout that these shapes allow. YOLOv5's three extra 5-D outputs are ignored."""
     heads = {name: shape for name, shape in shapes.items() if len(shape) != 5}
     if len(heads) == 2:
         for (boxes, corners), (scores, table) in itertools.permutations(heads.items()):
@@ -118,12 +117,12 @@ def _possible(shapes: Mapping[str, Shape]) -> Iterator[Layout]:
         ((name, shape),) = heads.items()
         if len(shape) == 3 and all(shape):
             _, height, width = shape
-            readings = (
+            options = (
                 ("raw", width, height - 4),
                 ("raw-transposed", height, width - 4),
                 ("objectness", height, width - 5),
             )
-            yield from (Layout(kind, name, name, count, classes) for kind, count, classes in readings if classes > 0)
+            yield from (Layout(kind, name, name, count, classes) for kind, count, classes in options if classes > 0)
             if width == 6:
                 yield Layout("nms-free", name, name, height, 1)
 
@@ -138,19 +137,19 @@ def _scores_fit(layout: Layout, outputs: Mapping[str, np.ndarray]) -> bool:
 def likely_layouts(
     outputs: Mapping[str, np.ndarray], size: tuple[int, int], metadata: Mapping[str, Any]
 ) -> list[Layout]:
-    """The layouts that fit these outputs, narrowed by each clue in turn unless that clue would rule them all out."""
+    """The layouts that fit these outputs, filtered by each heuristic in turn unless it would rule them all out."""
     shapes = {name: array.shape for name, array in outputs.items()}
     fits = [layout for layout in _possible(shapes) if _scores_fit(layout, outputs)]
     cells = {sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in strides) for strides in _STRIDES}
     anchored = {3 * count for count in cells}
     end2end, names = metadata.get("end2end"), metadata.get("names")
-    clues = (
+    heuristics = (
         lambda layout: end2end is None or (layout.name == "nms-free") == end2end,
         lambda layout: layout.name != "nms-free" and layout.candidates in cells | anchored,
         lambda layout: not names or layout.name == "nms-free" or layout.classes == len(names),
         lambda layout: layout.name == "objectness" and layout.candidates in anchored,
         lambda layout: layout.name == "nms-free" and layout.candidates <= 1000,
     )
-    for clue in clues:
-        fits = list(filter(clue, fits)) or fits
+    for heuristic in heuristics:
+        fits = list(filter(heuristic, fits)) or fits
     return fits

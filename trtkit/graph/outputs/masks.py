@@ -12,12 +12,12 @@ MAX_CLASSES = 256
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
-    """Logits all but never stay within 0..1 over varied input."""
+    """Logits almost never stay within 0..1 over varied input."""
     return bool(scores.min() >= 0 and scores.max() <= 1)
 
 
 def cut_for(threshold: float, probabilities: bool) -> float:
-    """The score above which a pixel's probability is over `threshold`. Moving the cut spares a sigmoid for each."""
+    """The score above which a pixel's probability is over `threshold`. This saves a sigmoid per pixel."""
     if not 0 <= threshold <= 1:
         raise failure("invalid-argument", f"threshold is a probability, from 0 to 1, not {threshold!r}")
     if probabilities:
@@ -33,13 +33,13 @@ def labels(scores: np.ndarray, cut: float) -> np.ndarray:
 
 
 def overlaps(reference: np.ndarray, candidate: np.ndarray) -> np.ndarray:
-    """For each class, the pixels that both masks give it, that the reference does, and that the candidate does."""
+    """For each class, its pixel count in the intersection, in the reference and in the candidate."""
     sides = (reference[reference == candidate], reference, candidate)
     return np.stack([np.bincount(side.ravel(), minlength=MAX_CLASSES) for side in sides])
 
 
 def dice_and_iou(counts: np.ndarray) -> tuple[float, float]:
-    """Means over the classes, background aside, that either mask has. Two empty masks agree fully."""
+    """Means over the foreground classes that either mask has. Two empty masks agree fully."""
     both, total = counts[0, 1:], counts[1, 1:] + counts[2, 1:]
     both, total = both[total > 0], total[total > 0]
     return (float(np.mean(2 * both / total)), float(np.mean(both / (total - both)))) if total.size else (1.0, 1.0)

@@ -1,4 +1,4 @@
-"""Agreement of two models in their task's own terms: top-1 answers and masks. Boxes are in `box_metric.py`."""
+"""Task metrics for comparing two models: top-1 agreement and mask overlap. Boxes are in `box_metric.py`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Outputs = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class TaskScore:
-    """Agreement in the task's own terms: `agreed` of `total` boxes, foreground pixels or top-1 answers."""
+    """Task-level agreement: `agreed` of `total` boxes, foreground pixels or top-1 answers."""
 
     task: str
     agreed: int
@@ -29,8 +29,8 @@ class TaskScore:
 
 
 @dataclass(frozen=True)
-class Context:
-    """What a metric is chosen by, beside the outputs. `requested` means that the user named the task."""
+class MetricContext:
+    """What selects a metric, besides the outputs. `requested` means that the user named the task."""
 
     tolerance: Tolerance
     size: tuple[int, int]  # the input's height and width
@@ -39,16 +39,16 @@ class Context:
 
 
 class Metric:
-    """Sees each sample's outputs through `add`, then gives the task's `score`. This one compares plain numbers."""
+    """Call `add` with each sample's outputs, then `score`. This base class compares element by element."""
 
-    needs: ClassVar[str] = ""  # the outputs that it takes, for the error when a user asks for it in vain
+    needs: ClassVar[str] = ""  # the error message when it is requested for outputs that it does not support
     no_evidence: ClassVar[tuple[str, str]] = ("", "")  # message and advice if the score counted nothing
 
     def __init__(self, tolerance: Tolerance) -> None:
         self.tolerance = tolerance
 
     @classmethod
-    def for_outputs(cls, outputs: Outputs, context: Context) -> Metric | None:
+    def for_outputs(cls, outputs: Outputs, context: MetricContext) -> Metric | None:
         """The metric for the reference's outputs; None if they are not of its kind."""
         return cls(context.tolerance)
 
@@ -67,7 +67,7 @@ class TopOne(Metric):
     _agreed = _total = _decisive = 0
 
     @classmethod
-    def for_outputs(cls, outputs: Outputs, context: Context) -> Metric | None:
+    def for_outputs(cls, outputs: Outputs, context: MetricContext) -> Metric | None:
         shapes = [array.shape for array in outputs.values()]
         fits = len(shapes) == 1 and len(shapes[0]) == 2 and shapes[0][1] > 1
         return cls(context.tolerance) if fits and context.tolerance.task else None
@@ -91,7 +91,7 @@ class TopOne(Metric):
 
 
 class MaskOverlap(Metric):
-    """Dice and IoU over all samples. A low Dice is excused if only pixels that were nearly tied have changed."""
+    """Dice and IoU over all samples. A low Dice still passes if only pixels that were nearly tied have changed."""
 
     needs = "Dice needs a first output of shape (batch, classes, height, width)"
     no_evidence = ("both masks are empty, so Dice says nothing", "give images that show what the model segments")
@@ -102,7 +102,7 @@ class MaskOverlap(Metric):
         self._decisive = 0
 
     @classmethod
-    def for_outputs(cls, outputs: Outputs, context: Context) -> Metric | None:
+    def for_outputs(cls, outputs: Outputs, context: MetricContext) -> Metric | None:
         first = next(iter(outputs.values()), np.empty(0))
         per_pixel = first.ndim == 4 and first.size > 0 and first.shape[1] <= masks.MAX_CLASSES
         likely = context.requested or (first.shape[2:] == context.size and is_float(first.dtype))
@@ -116,9 +116,9 @@ class MaskOverlap(Metric):
             mask, other = masks.labels(scores, cut), masks.labels(other_scores, cut)
             self._counts += masks.overlaps(mask, other)
             changed = scores[:, mask != other].astype(np.float64)
-            rival = cut if len(scores) == 1 else changed[other[mask != other], np.arange(changed.shape[1])]
+            other_score = cut if len(scores) == 1 else changed[other[mask != other], np.arange(changed.shape[1])]
             tie = self.tolerance.share * np.abs(scores).mean(dtype=np.float64)
-            self._decisive += int(np.count_nonzero(np.abs(changed.max(axis=0) - rival) > tie))
+            self._decisive += int(np.count_nonzero(np.abs(changed.max(axis=0) - other_score) > tie))
 
     def score(self) -> TaskScore:
         assert self.tolerance.task

@@ -10,24 +10,24 @@ class TaskLimits:
     """How far results may move when precision is lowered.
 
     Neighbouring candidates of a detector trade score, so one alone can move much further than their detection does.
-    In INT8 a sound YOLO passes a whole score from one to the next, and only the mean says anything.
+    In INT8 a correct YOLO can move a whole score to a neighbour, so only the mean is meaningful.
     """
 
     box_iou: float  # two boxes match at this IoU or more,
     score_gap: float  # if their scores are at most this far apart
     unmatched_boxes: float  # the fraction of boxes that may lack a match
-    candidate_gap: float  # the most that the score of one candidate may change
-    mean_candidate_gap: float  # and those of the confident candidates, on average
-    dice: float  # the least agreement of two masks
+    candidate_gap: float  # the maximum change in one candidate's score
+    mean_candidate_gap: float  # the maximum mean change over the confident candidates
+    dice: float  # the minimum Dice of two masks
 
 
 @dataclass(frozen=True)
 class Tolerance:
     """`share` bounds the largest error as a fraction of the largest value, and the RMS error as one of the RMS value.
 
-    `flips` is the fraction of integer items, such as an argmax, that may differ. Setting `atol` or `rtol` replaces both
-    by NumPy's rule for each item. Without `task` limits the two sides compute the same thing, so every score and every
-    box is held to `share`.
+    `flips` is the fraction of integer elements, such as an argmax, that may differ. Setting `atol` or `rtol` replaces
+    both by NumPy's elementwise rule. Without `task` limits the two sides compute the same thing, so every score and
+    every box must be within `share`.
     """
 
     share: float

@@ -1,4 +1,4 @@
-"""Rewrites of nodes that a TensorRT lacks or refuses, as other nodes that compute the same.
+"""Rewrites that replace nodes which TensorRT does not support with equivalent ones.
 
-Each module here registers its own with `registry.rewrite`, and `lint`, `fix`, `triage` and `deploy` then all use them.
+Each module here registers its own with `registry.rewrite`. `lint`, `fix`, `triage` and `deploy` all use them.
 """

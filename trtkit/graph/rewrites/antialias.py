@@ -1,4 +1,4 @@
-"""Resize with `antialias`, which TensorRT refuses or ignores."""
+"""Resize with `antialias`, which TensorRT rejects or ignores."""
 
 from __future__ import annotations
 

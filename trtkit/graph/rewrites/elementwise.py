@@ -1,4 +1,4 @@
-"""Activations and other elementwise operators as simpler ones."""
+"""Decompose activations and other elementwise operators."""
 
 from __future__ import annotations
 
@@ -35,7 +35,9 @@ def hard_swish(site: Site) -> bool:
 @rewrite("CastLike")
 def cast_like(site: Site) -> bool:
     target = site.types.get(site.node.input[1], onnx.TypeProto()).tensor_type.elem_type
-    return bool(target) and site.replace(site.write("Cast", site.x, to=target))
+    if not target:
+        return False
+    return site.replace(site.write("Cast", site.x, to=target))
 
 
 @rewrite("IsInf")
@@ -45,4 +47,6 @@ def is_inf(site: Site) -> bool:
     largest = float(np.finfo(onnx.helper.tensor_dtype_to_np_dtype(site.elem_type)).max)
     sides = (("detect_positive", "Greater", largest), ("detect_negative", "Less", -largest))
     tests = [site.write(op, site.x, site.number(limit)) for name, op, limit in sides if site.attributes.get(name, 1)]
-    return bool(tests) and site.replace(site.write("Or", *tests) if len(tests) == 2 else tests[0])
+    if not tests:
+        return False
+    return site.replace(site.write("Or", *tests) if len(tests) == 2 else tests[0])

@@ -1,4 +1,4 @@
-"""Layer, RMS, group and instance normalisation as means and arithmetic."""
+"""Decompose layer, RMS, group and instance normalisation into ReduceMean and arithmetic."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def group_norm(site: Site) -> bool:
         return False
     write, groups = site.write, site.attributes["num_groups"]
     y = _normalised(site, write("Reshape", site.x, write.constant([0, groups, -1])), range(2, 3))
-    if write.opset < 21:  # until then, scale and bias were for each group
+    if write.opset < 21:  # before opset 21, scale and bias are per group
         return site.replace(write("Reshape", _scaled(site, y, [-1, 1]), write("Shape", site.x)))
     return site.replace(_scaled(site, write("Reshape", y, write("Shape", site.x)), [-1] + [1] * (len(site.shape) - 2)))
 
@@ -37,20 +37,20 @@ def instance_norm(site: Site) -> bool:
 
 
 def _normalised(site: Site, x: str, axes: range) -> str:
-    """In FP32 whatever the type, as ONNX defines it: the squares would overflow FP16."""
+    """Computed in at least FP32, as ONNX defines it: the squares would overflow FP16."""
     write, narrow = site.write, site.elem_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16)
     if narrow:
         x = write("Cast", x, to=TensorProto.FLOAT)
     if site.node.op_type != "RMSNormalization":
-        x = write("Sub", x, write.over("ReduceMean", x, axes))
+        x = write("Sub", x, write.with_axes("ReduceMean", x, axes))
     dtype = np.float64 if site.elem_type == TensorProto.DOUBLE else np.float32
     epsilon = write.constant(site.attributes.get("epsilon", 1e-5), dtype)
-    x = write("Div", x, write("Sqrt", write("Add", write.over("ReduceMean", write("Mul", x, x), axes), epsilon)))
+    x = write("Div", x, write("Sqrt", write("Add", write.with_axes("ReduceMean", write("Mul", x, x), axes), epsilon)))
     return write("Cast", x, to=site.elem_type) if narrow else x
 
 
 def _scaled(site: Site, x: str, shape: list[int] | None = None) -> str:
-    """With the node's scale and bias, reshaped to `shape` if that is given."""
+    """Apply the node's scale and bias, reshaped to `shape` if that is given."""
     write = site.write
     for op_type, name in zip(("Mul", "Add"), site.node.input[1:], strict=False):
         if name:

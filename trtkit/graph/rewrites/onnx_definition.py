@@ -1,4 +1,4 @@
-"""Any operator that ONNX defines as a function of others, written out."""
+"""Inline any operator that ONNX defines as a function of other operators."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 
 from trtkit.graph.rewrites.registry import Site, rewrite
+from trtkit.graph.surgery import bind_attributes
 from trtkit.graph.traversal import subgraphs
 
 
@@ -25,24 +26,17 @@ def definition(site: Site) -> bool:
         content = schema.get_function_with_opset_version(max(versions))
     else:
         return False
-    body = onnx.FunctionProto.FromString(content)
-    if not body.node or any(any(subgraphs(inner)) for inner in body.node):
+    function = onnx.FunctionProto.FromString(content)
+    if not function.node or any(any(subgraphs(inner)) for inner in function.node):
         return False
-    given = {name: formal.default_value for name, formal in schema.attributes.items() if formal.default_value.name}
-    given |= {attribute.name: attribute for attribute in node.attribute}
-    names = dict.fromkeys(["", *body.input], "") | dict(zip(body.input, node.input, strict=False))
-    names |= {formal: name for formal, name in zip(body.output, node.output, strict=False) if name}
-    for inner in body.node:
-        outputs = [names.setdefault(name, write.names.fresh(f"{write.prefix}/{name}")) for name in inner.output]
-        new = onnx.helper.make_node(
-            inner.op_type,
-            [names[name] for name in inner.input],
-            outputs,
-            write.names.fresh(f"{write.prefix}/{inner.op_type}"),
-        )
-        for attribute in inner.attribute:
-            if value := given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
-                new.attribute.append(value)
-                new.attribute[-1].name = attribute.name
+    arguments = {name: formal.default_value for name, formal in schema.attributes.items() if formal.default_value.name}
+    arguments |= {attribute.name: attribute for attribute in node.attribute}
+    names = dict.fromkeys(["", *function.input], "") | dict(zip(function.input, node.input, strict=False))
+    names |= {formal: name for formal, name in zip(function.output, node.output, strict=False) if name}
+    for inner in function.node:
+        new = bind_attributes(inner, arguments)
+        new.output[:] = [names.setdefault(name, write.names.fresh(f"{write.prefix}/{name}")) for name in inner.output]
+        new.input[:] = [names[name] for name in inner.input]
+        new.name = write.names.fresh(f"{write.prefix}/{inner.op_type}")
         write.nodes.append(new)
     return True

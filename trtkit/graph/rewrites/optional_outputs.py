@@ -1,4 +1,4 @@
-"""Optional outputs that nothing reads, such as the indices of a MaxPool."""
+"""Remove optional outputs that have no consumer, such as the indices of a MaxPool."""
 
 from __future__ import annotations
 
@@ -16,4 +16,6 @@ def drop_unused_outputs(site: Site) -> bool:
     optional = [formal.option == onnx.defs.OpSchema.FormalParameterOption.Optional for formal in formals]
     while 1 < len(node.output) <= len(optional) and optional[len(node.output) - 1] and node.output[-1] not in site.used:
         del node.output[-1]
-    return len(node.output) < count and site.keep()
+    if len(node.output) == count:
+        return False
+    return site.keep()

@@ -15,20 +15,20 @@ import onnx
 import onnx.inliner
 
 from trtkit.findings.terminal import plural
-from trtkit.graph.shape_inference import constants, extents
+from trtkit.graph.shape_inference import constants, extents, type_of
 from trtkit.graph.surgery import Writer, attributes, graphs, prune, set_nodes
 from trtkit.graph.tensors import Shape
 from trtkit.graph.traversal import all_nodes, is_standard
 
-_MOST_PASSES = 4  # an operator's definition may use others that need rewriting too
+_MAX_PASSES = 4  # an operator's definition may use others that need rewriting too
 _registered: list[Rewrite] = []
 
 
 @dataclass
 class Site:
-    """A node to rewrite. `write` makes the nodes that take its place, and `types` has every tensor that is known.
+    """A node to rewrite. `write` builds its replacement nodes, and `types` has every known tensor type.
 
-    `used` names the tensors that something reads. `memo` lasts for one pass, for a rewrite to keep notes in.
+    `used` names the tensors that have a consumer. `memo` is scratch state for a rewrite, and lasts for one pass.
     """
 
     node: onnx.NodeProto
@@ -59,10 +59,10 @@ class Site:
 
 @dataclass(frozen=True)
 class Rewrite:
-    """`function` returns False, having written no node, if it does not apply to a node.
+    """A registered rewrite. `function` returns False, without writing any node, if it does not apply.
 
-    `how` completes "rewrote 3 Gelu nodes ...". Without `operators` it is offered every node. It `decomposes` if the
-    operator is gone afterwards, and `spreads` if it is also offered the nodes that read what it rewrote.
+    `how` completes "rewrote 3 Gelu nodes ...". Without `operators` it is tried on every node. `decomposes` says that it
+    removes the operator, and `spreads` that it is also tried on the consumers of the nodes that it rewrote.
     """
 
     function: Callable[[Site], bool]
@@ -87,33 +87,33 @@ def rewrite(*operators: str, how: str = "as simpler operators", **flags: bool) -
 
 @functools.cache
 def rewrites() -> tuple[Rewrite, ...]:
-    """Every rewrite, with the smaller changes first: those that keep the operator, and those made for one."""
+    """Every rewrite, least invasive first: those that keep the operator, then operator-specific, then generic."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"{__package__}.{module.name}")
     return tuple(sorted(_registered, key=lambda item: (item.decomposes, not item.operators, item.function.__module__)))
 
 
 def decomposed(model: onnx.ModelProto, operators: Collection[str]) -> tuple[onnx.ModelProto, list[str]]:
-    """The model with these operators written as others, and the list of changes. It may be changed in place."""
+    """The model with these operators decomposed, and the list of changes. `model` may be changed in place."""
     return apply(model, [item for item in rewrites() if item.decomposes], lambda node: node.op_type in operators)
 
 
 def apply(
     model: onnx.ModelProto, chosen: Sequence[Rewrite], selected: Callable[[onnx.NodeProto], bool]
 ) -> tuple[onnx.ModelProto, list[str]]:
-    """Give each selected node to the first of these rewrites that takes it. `model` may be changed in place."""
+    """Rewrite each selected node with the first of these rewrites that applies. `model` may be changed in place."""
     changes = []
     if model.functions:
         changes.append(f"inlined {plural(len(model.functions), 'local function')}")
         model = onnx.inliner.inline_local_functions(model)
     done: collections.Counter[tuple[str, str]] = collections.Counter()
-    for _ in range(_MOST_PASSES):
+    for _ in range(_MAX_PASSES):
         if not any(map(selected, all_nodes(model))) or not (rewritten := _one_pass(model, chosen, selected)):
             break
         done.update(rewritten)
     if done and any(item.spreads for item in chosen):
         prune(model.graph)
-    return model, changes + [f"rewrote {count} {op_type} {how}" for (op_type, how), count in done.items()]
+    return model, changes + [f"rewrote {plural(count, f'{op} node')} {how}" for (op, how), count in done.items()]
 
 
 def _one_pass(
@@ -126,13 +126,15 @@ def _one_pass(
     for graph in graphs(model):
         memo: dict[str, str] = {}
         for node in graph.node:
-            op_type, wanted, follows = node.op_type, selected(node), not memo.keys().isdisjoint(node.input)
-            offers = [item for item in chosen if item.accepts(op_type) and (wanted or (item.spreads and follows))]
+            op_type = node.op_type
+            candidates = [item for item in chosen if item.accepts(op_type)]
+            if not selected(node):
+                candidates = [item for item in candidates if item.spreads and memo.keys() & node.input]
             first = types.get(node.input[0]) if node.input and node.output else None
-            if offers and is_standard(node) and first and first.tensor_type.elem_type:
+            if candidates and is_standard(node) and first and first.tensor_type.elem_type:
                 write.prefix, site = node.name or node.output[0], Site(node, write, types, used, memo)
-                if taken := next((item for item in offers if item.function(site)), None):
-                    done.append((op_type, taken.how))
+                if applied := next((item for item in candidates if item.function(site)), None):
+                    done.append((op_type, applied.how))
                     continue
             write.nodes.append(node)
         set_nodes(graph, write.take())
@@ -143,5 +145,5 @@ def _all_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
     types: dict[str, onnx.TypeProto] = {}
     for graph in graphs(onnx.shape_inference.infer_shapes(model, data_prop=True)):
         types |= {value.name: value.type for value in (*graph.value_info, *graph.input, *graph.output)}
-        types |= {name: onnx.helper.make_tensor_type_proto(t.data_type, t.dims) for name, t in constants(graph).items()}
+        types |= {name: type_of(tensor) for name, tensor in constants(graph).items()}
     return types

@@ -1,4 +1,4 @@
-"""Nodes on types that TensorRT lacks or restricts, computed in FP32 between casts."""
+"""Compute nodes in FP32, between casts, when TensorRT does not support their data type."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from onnx import TensorProto
 
 from trtkit.graph.rewrites.registry import Site, rewrite
 
-_REALS = (TensorProto.DOUBLE, TensorProto.BFLOAT16)
-_RESTRICTED = (*_REALS, TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
+_FLOATS = (TensorProto.DOUBLE, TensorProto.BFLOAT16)
+_RESTRICTED = (*_FLOATS, TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
 # In these, no result depends on the width of an integer type.
 _EXACT = {
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Min", "Clip", "Where", "Relu", "MaxPool"),
@@ -25,7 +25,7 @@ def compute_in_fp32(site: Site) -> bool:
         return False
     types = {name: site.types[name].tensor_type.elem_type for name in (*node.input, *node.output) if name in site.types}
     narrow = next((types[name] for name in node.input if types.get(name) in _RESTRICTED), None)
-    if narrow is None or node.op_type.startswith("Cast") or not (narrow in _REALS or node.op_type in _EXACT):
+    if narrow is None or node.op_type.startswith("Cast") or not (narrow in _FLOATS or node.op_type in _EXACT):
         return False
     for position, name in enumerate(node.input):
         if types.get(name) == narrow:
