@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 from tests.support import faults, models
@@ -64,3 +65,11 @@ def test_a_chain_of_nodes_on_bytes_is_cast_only_at_its_ends():
         "Cast",
     ]
     assert {part.max_error for part in repair_jobs.verify(source, draft, None).differences} == {0}
+
+
+def test_a_loop_after_a_node_computed_in_fp32_keeps_its_types():
+    text = """(double[4] x) => (double[4] y) { a = Abs(x) y = Loop(n, "", a)
+        <body = b (int64 i, bool go, double[4] v) => (bool more, double[4] w) { more = Identity(go) w = Neg(v) }> }"""
+    draft = rewritten(Source(models.model(text, n=np.int64(2))), {"Abs"})
+    assert [node.op_type for node in draft.model.graph.node] == ["Cast", "Abs", "Cast", "Loop"]
+    onnx.checker.check_model(draft.model, full_check=True)

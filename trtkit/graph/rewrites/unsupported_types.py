@@ -5,6 +5,7 @@ from __future__ import annotations
 from onnx import TensorProto
 
 from trtkit.graph.rewrites.registry import Site, rewrite
+from trtkit.graph.traversal import subgraphs
 
 _FLOATS = (TensorProto.DOUBLE, TensorProto.BFLOAT16)
 _RESTRICTED = (*_FLOATS, TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16)
@@ -26,6 +27,8 @@ def compute_in_fp32(site: Site) -> bool:
     types = {name: site.types[name].tensor_type.elem_type for name in (*node.input, *node.output) if name in site.types}
     narrow = next((types[name] for name in node.input if types.get(name) in _RESTRICTED), None)
     if narrow is None or node.op_type.startswith("Cast") or not (narrow in _FLOATS or node.op_type in _EXACT):
+        return False
+    if any(subgraphs(node)):  # the subgraph declares the original type
         return False
     for position, name in enumerate(node.input):
         if types.get(name) == narrow:
