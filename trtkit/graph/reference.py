@@ -33,15 +33,20 @@ def runtime() -> Any:
     return onnxruntime
 
 
-def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
-    """A CPU session, and a description of the backend."""
-    onnxruntime = runtime()
-    options = onnxruntime.SessionOptions()
+def session_options() -> Any:
+    """The options that every ONNX Runtime session starts from."""
+    options = runtime().SessionOptions()
     options.log_severity_level = 4
     # Idle workers would otherwise spin, and slow whatever the caller does between runs.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Fused integer kernels saturate on CPUs without VNNI. In float, Q/DQ nodes give the same result on every CPU.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
+    return options
+
+
+def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
+    """A CPU session, and a description of the backend."""
+    onnxruntime, options = runtime(), session_options()
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     content = str(source.files[0]) if source.files else source.proto.SerializeToString()

@@ -18,7 +18,7 @@ import onnx
 from trtkit.cuda.arrays import to_host
 from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.graph import source as sources
-from trtkit.graph.reference import runtime
+from trtkit.graph.reference import runtime, session_options
 from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import reads
 from trtkit.measure.profiler.layers import Layer
@@ -53,8 +53,7 @@ def _traced(
     model = source.copy()
     for node in model.graph.node:
         node.name = node_name(node)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
+    options = session_options()
     options.enable_profiling, options.profile_file_prefix = True, str(folder / "trace")
     # The last level changes memory layouts and renames every tensor, after which nothing maps back to the model.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
