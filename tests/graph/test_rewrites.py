@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import faults, models
 from tests.support.helpers import fails
+from trtkit import graph
 from trtkit.crash import repair_jobs
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.rewrites import registry
@@ -73,3 +74,10 @@ def test_a_loop_after_a_node_computed_in_fp32_keeps_its_types():
     draft = rewritten(Source(models.model(text, n=np.int64(2))), {"Abs"})
     assert [node.op_type for node in draft.model.graph.node] == ["Cast", "Abs", "Cast", "Loop"]
     onnx.checker.check_model(draft.model, full_check=True)
+
+
+def test_an_operator_without_a_rewrite_is_kept_and_named():
+    model = faults.named(models.model("(float[2, 3, 3] x) => (float[2] y) { a = Det(x) y = Gelu(a) }", 20))
+    edit = graph.rewrite_operators(model, "8.5")
+    assert [(item.code, item.message) for item in edit.report] == [("edit-incomplete", "there is no rewrite for Det")]
+    assert {"Det", "Gelu"} & {node.op_type for node in edit.model.graph.node} == {"Det"}

@@ -25,7 +25,7 @@ def _called_by_trtkit():
     frame = inspect.currentframe()
     while (module := frame.f_globals.get("__name__", "")).startswith(_HELPERS):
         frame = frame.f_back
-    return module.startswith("trtkit.")
+    return module.startswith(("trtkit.", "benchmarks."))  # a benchmark reads back what trtkit found in a child
 
 
 class Recorder:
