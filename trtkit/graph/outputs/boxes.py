@@ -42,14 +42,19 @@ def select_boxes(
     *,
     suppress: bool = True,
 ) -> np.ndarray:
-    """Rows of x1, y1, x2, y2, score and class for one image of a batch, in input pixels and best first."""
+    """Rows of x1, y1, x2, y2, score and class for one image of a batch, in input pixels and best first.
+
+    The layout's extra columns follow, as the model gives them.
+    """
     fields = layout.rows(outputs[layout.boxes][image]).astype(np.float32, copy=False)
     with np.errstate(all="ignore"):
         scores = layout.class_scores(outputs[layout.scores][image])
         rows, columns = _candidates(scores, selection)
         boxes = _corners(fields[rows, :4], layout)
         classes = fields[rows, 5] if layout.name == "nms-free" else columns.astype(np.float32)
-        found = np.column_stack([boxes, scores[rows, columns], classes])
+        found = np.column_stack(
+            [boxes, scores[rows, columns], classes, fields[rows, fields.shape[1] - layout.extras :]]
+        )
         usable = np.isfinite(boxes).all(axis=1) & (classes >= 0) & (classes < 2**24)
         if selection.classes is not None:
             usable &= np.isin(np.trunc(classes), selection.classes)

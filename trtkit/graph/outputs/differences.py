@@ -7,15 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from trtkit.graph.outputs import groups
 from trtkit.graph.outputs.tolerance import Tolerance
 from trtkit.graph.tensors import is_float
 
-_NOISE = 1e-6
+
+_NOISE = 1e-6  # FP32 arithmetic on values near 1 leaves this much where the exact result is zero
 
 
 @dataclass(frozen=True)
 class Difference:
-    """`problem` is empty when the arrays agree, and otherwise a finding code."""
+    """`problem` is empty when the arrays agree, and otherwise a finding code.
+
+    `doubt` says why the arrays show nothing, if they are neither equal nor known to differ.
+    """
 
     name: str
     items: int
@@ -24,6 +29,7 @@ class Difference:
     allowed: float
     problem: str = ""
     detail: str = ""
+    doubt: str = ""
 
     @property
     def passed(self) -> bool:
@@ -34,10 +40,15 @@ class Difference:
         worse = max(self, other, key=lambda part: (not part.passed, part.max_error))
         items = self.items + other.items
         mean = (self.mean_error * self.items + other.mean_error * other.items) / max(items, 1)
-        return replace(worse, items=items, max_error=max(self.max_error, other.max_error), mean_error=mean)
+        largest, doubt = max(self.max_error, other.max_error), self.doubt or other.doubt
+        return replace(worse, items=items, max_error=largest, mean_error=mean, doubt=doubt)
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "passed": self.passed}
+
+
+def is_text(array: np.ndarray) -> bool:
+    return array.dtype.kind in "OSU"
 
 
 def incomparable(name: str, reference: np.ndarray, candidate: np.ndarray) -> Difference | None:
@@ -46,6 +57,8 @@ def incomparable(name: str, reference: np.ndarray, candidate: np.ndarray) -> Dif
         return Difference(
             name, 0, 0, 0, 0, "shape-mismatch", f"shape {candidate.shape}; the reference has {reference.shape}"
         )
+    if is_text(reference) != is_text(candidate):
+        return Difference(name, 0, 0, 0, 0, "output-mismatch", "one side has text, and the other has numbers")
     if is_float(reference.dtype) or is_float(candidate.dtype):
         expected, actual = reference.astype(np.float64), candidate.astype(np.float64)
         if wrong := int(np.count_nonzero((expected != actual) & ~(np.isfinite(expected) & np.isfinite(actual)))):
@@ -58,30 +71,47 @@ def incomparable(name: str, reference: np.ndarray, candidate: np.ndarray) -> Dif
 def difference(
     name: str, reference: np.ndarray, candidate: np.ndarray, tolerance: Tolerance, scale: float | None = None
 ) -> Difference:
-    """`scale` is the values' natural range, such as 1 for probabilities; by default the reference's own."""
+    """`scale` is the values' natural range, such as 1 for probabilities. Without it, each group has its own."""
     if failed := incomparable(name, reference, candidate):
         return failed
-    expected, actual = reference.astype(np.float64).ravel(), candidate.astype(np.float64).ravel()
-    finite = np.isfinite(expected)
-    expected, errors = expected[finite], np.abs(expected[finite] - actual[finite])
-    largest, detail = float(errors.max(initial=0)), ""
+    if is_text(reference):
+        wrong = np.count_nonzero(reference != candidate)
+        detail = f"{wrong:,} of {reference.size:,} strings differ" if wrong else ""
+        return Difference(name, int(reference.size), 0, 0, 0, "output-mismatch" if wrong else "", detail)
+    finite = np.isfinite(reference.astype(np.float64))
+    expected, actual = (np.where(finite, side.astype(np.float64), 0) for side in (reference, candidate))
+    errors, doubt = np.abs(expected - actual), ""
+    largest = float(errors.max(initial=0))
     if tolerance.elementwise:
-        allowed = tolerance.atol or 0.0
-        excess = errors - (tolerance.rtol or 0.0) * np.abs(expected)
-        if wrong := np.count_nonzero(excess > allowed):
-            detail = (
-                f"{wrong:,} of {errors.size:,} values are out of tolerance; atol={excess.max() * 1.01:.3g} would pass"
-            )
+        allowed, detail = _beyond_atol(expected, errors, tolerance)
     elif not is_float(reference.dtype):
-        allowed = 0.0
-        if (wrong := np.count_nonzero(reference != candidate)) > tolerance.flips * errors.size:
-            detail = f"{wrong:,} of {errors.size:,} values differ"
+        allowed, detail = 0.0, _flipped(reference, candidate, tolerance)
+    elif scale is not None:
+        allowed = tolerance.share * scale + _NOISE
+        detail = f"the largest error is {largest:.3g}; {allowed:.3g} is allowed" if largest > allowed else ""
     else:
-        allowed = tolerance.share * (scale or float(np.abs(expected).max(initial=0))) + _NOISE
-        rms, size = (float(np.sqrt(np.square(values).sum() / max(values.size, 1))) for values in (errors, expected))
-        if largest > allowed:
-            detail = f"the largest error is {largest:.3g}; {allowed:.3g} is allowed"
-        elif scale is None and rms > tolerance.share * size + _NOISE:
-            detail = f"the RMS error is {rms:.3g}; {tolerance.share * size:.3g} is allowed"
+        allowed, detail = groups.judge(expected, errors, tolerance)
+        if detail and largest <= _NOISE and np.abs(expected).max() <= _NOISE:
+            detail, doubt = "", f"its values differ, but are all below {_NOISE:g}, where rounding alone can do that"
     mean = float(errors.sum() / max(errors.size, 1))
-    return Difference(name, int(reference.size), largest, mean, allowed, "output-mismatch" if detail else "", detail)
+    problem = "output-mismatch" if detail else ""
+    return Difference(name, int(np.count_nonzero(finite)), largest, mean, allowed, problem, detail, doubt)
+
+
+def _beyond_atol(expected: np.ndarray, errors: np.ndarray, tolerance: Tolerance) -> tuple[float, str]:
+    allowed, excess = tolerance.atol or 0.0, errors - (tolerance.rtol or 0.0) * np.abs(expected)
+    if not (wrong := np.count_nonzero(excess > allowed)):
+        return allowed, ""
+    return (
+        allowed,
+        f"{wrong:,} of {errors.size:,} values are out of tolerance; atol={excess.max() * 1.01:.3g} would pass",
+    )
+
+
+def _flipped(reference: np.ndarray, candidate: np.ndarray, tolerance: Tolerance) -> str:
+    """Integers, such as an argmax. The commonest value is background, and must not hide a change to all the rest."""
+    if not (wrong := np.count_nonzero(reference != candidate)):
+        return ""
+    foreground = reference.size - np.unique(reference, return_counts=True)[1].max()
+    allowed = min(tolerance.flips * reference.size, 10 * tolerance.flips * foreground + 2)
+    return f"{wrong:,} of {reference.size:,} values differ" if wrong > allowed else ""

@@ -22,11 +22,15 @@ DESCRIPTIONS = {
 }
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+_MAX_FINAL_COLUMNS = 64  # final detections may have fewer rows than columns; 17 keypoints make 57
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`boxes` and `scores` name outputs, usually the same one. `scale` turns box numbers into input pixels."""
+    """`boxes` and `scores` name outputs, usually the same one. `scale` turns box numbers into input pixels.
+
+    `extras` counts the columns that end each candidate's row: keypoints, mask coefficients or an angle.
+    """
 
     name: str
     boxes: str
@@ -34,6 +38,7 @@ class Layout:
     candidates: int
     classes: int
     scale: tuple[int, int] = (1, 1)
+    extras: int = 0
 
     @property
     def first_score(self) -> int:
@@ -55,7 +60,13 @@ class Layout:
     def score_columns(self, output: np.ndarray) -> np.ndarray:
         """The columns of one image's scores that lie in 0..1: objectness, if there is any, and then the classes."""
         rows = self.rows(output)
-        return rows[:, 4:5] if self.name == "nms-free" else rows[:, min(self.first_score, 4) :]
+        return (
+            rows[:, 4:5] if self.name == "nms-free" else rows[:, min(self.first_score, 4) : rows.shape[1] - self.extras]
+        )
+
+    def extra_columns(self, output: np.ndarray) -> np.ndarray:
+        rows = self.rows(output)
+        return rows[:, rows.shape[1] - self.extras :]
 
     def class_scores(self, output: np.ndarray) -> np.ndarray:
         """One image's score for each candidate and class, in float32."""
@@ -153,3 +164,32 @@ def likely_layouts(
     for heuristic in heuristics:
         fits = list(filter(heuristic, fits)) or fits
     return fits
+
+
+def layouts_with_extras(
+    name: str, output: np.ndarray, size: tuple[int, int], metadata: Mapping[str, Any]
+) -> list[Layout]:
+    """The layouts that fit a segmentation, pose or oriented-box head, whose rows go on after the scores.
+
+    Without class names, the scores are taken to end at the first column that leaves 0..1.
+    """
+    found = []
+    for axis in (1, 2) if output.ndim == 3 else ():
+        columns = np.moveaxis(output, axis, 0)
+        if not 5 < len(columns) < max(columns.shape[2], _MAX_FINAL_COLUMNS):
+            continue
+        outside = ((columns[4:] < -0.01) | (columns[4:] > 1.01)).any(axis=(1, 2))
+        end = 4 + int(np.append(outside, True).argmax())
+        named = 4 + len(metadata.get("names", ()))
+        widths = [named] if 4 < named <= end else [end]
+        if 4 < named < end and axis == 2 and not metadata.get("task"):  # YOLOv5 has objectness, and records no task
+            widths = [named + 1]
+        for width in dict.fromkeys([6, *widths] if axis == 2 else widths):
+            if 4 < width < len(columns):
+                head = {name: output.take(range(width), axis)}
+                found += [
+                    replace(layout, extras=len(columns) - width)
+                    for layout in likely_layouts(head, size, metadata)
+                    if (layout.name == "raw") == (axis == 1) and (layout.name == "nms-free" or width in widths)
+                ]
+    return found

@@ -8,12 +8,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from trtkit.graph.outputs import masks
-from trtkit.graph.outputs.differences import Difference, difference
+from trtkit.graph.outputs import groups, masks
+from trtkit.graph.outputs.differences import Difference, difference, is_text
 from trtkit.graph.outputs.tolerance import Tolerance
 from trtkit.graph.tensors import is_float
 
 Outputs = Mapping[str, np.ndarray]
+
+_MAX_POOLED_VALUES = 4096  # of one output, on one input
+_MAX_POOLED_INPUTS = 256
+_TIED_LOSS = 0.01  # the Dice that a class may lose, even in FP32, if only near ties changed
+_STRAY_PIXELS = 8  # so many can change on the outline of the smallest object
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,11 @@ class Metric:
 
     needs: ClassVar[str] = ""  # the error message when it is requested for outputs that it does not support
     no_evidence: ClassVar[tuple[str, str]] = ("", "")  # message and advice if the score counted nothing
+    unit: ClassVar[tuple[str, str]] = ("result", "results")  # what the score counts
 
     def __init__(self, tolerance: Tolerance) -> None:
         self.tolerance = tolerance
+        self._small: dict[tuple[str, tuple[int, ...]], list[tuple[np.ndarray, np.ndarray]]] = {}
 
     @classmethod
     def for_outputs(cls, outputs: Outputs, context: MetricContext) -> Metric | None:
@@ -55,46 +62,81 @@ class Metric:
     def add(self, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
         for name, array in expected.items():
             yield difference(name, array, actual[name], self.tolerance)
+            if is_float(array.dtype) and 0 < array.size <= _MAX_POOLED_VALUES and np.isfinite(array).all():
+                kept = self._small.setdefault((name, array.shape), [])
+                if len(kept) < _MAX_POOLED_INPUTS:
+                    kept.append((array.astype(np.float64), actual[name].astype(np.float64)))
+
+    def pooled(self) -> Iterator[Difference]:
+        """Failures that show only over all samples: one short vector has too few values to tell its channels apart."""
+        for (name, _), pairs in self._small.items():
+            if len(pairs) > 1 and not self.tolerance.elementwise:
+                expected, actual = (
+                    np.concatenate([np.atleast_2d(part) for part in side]) for side in zip(*pairs, strict=True)
+                )
+                for allowed, detail in groups.by_channel(
+                    expected, np.abs(expected - actual), self.tolerance, first_axis=1
+                ):
+                    yield Difference(name, 0, 0, 0, allowed, "output-mismatch", f"over all inputs, {detail}")
+
+    def in_fixed_order(self, outputs: Outputs) -> Outputs:
+        """The outputs in a form whose elements mean the same on both sides."""
+        return outputs
 
     def score(self) -> TaskScore | None:
         return None
 
+    def doubt(self) -> tuple[str, str] | None:
+        """A message and advice, if the score passes without showing that the results agree."""
+        score = self.score()
+        return self.no_evidence if score and not score.agreed and self.no_evidence[0] else None
+
 
 class TopOne(Metric):
-    """A changed answer counts against the candidate unless the reference itself was nearly tied."""
+    """A changed answer counts against the candidate unless the reference was nearly tied. So do too many such ties."""
 
     needs = "top-1 needs one output of shape (batch, classes)"
+    no_evidence = ("every answer changed, though each was a near tie", "give more samples")
+    unit = ("top-1 answer", "top-1 answers")
     _agreed = _total = _decisive = 0
 
     @classmethod
     def for_outputs(cls, outputs: Outputs, context: MetricContext) -> Metric | None:
-        shapes = [array.shape for array in outputs.values()]
-        fits = len(shapes) == 1 and len(shapes[0]) == 2 and shapes[0][1] > 1
+        first = next(iter(outputs.values()), np.empty(0))
+        fits = len(outputs) == 1 and first.ndim == 2 and first.shape[1] > 1 and not is_text(first)
         return cls(context.tolerance) if fits and context.tolerance.task else None
 
     def add(self, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
         yield from super().add(expected, actual)
-        ((name, scores),) = expected.items()
-        scores = scores.astype(np.float64)
-        answers = actual[name].argmax(axis=1)
-        margins = scores.max(axis=1) - scores[np.arange(len(scores)), answers]
-        self._total += len(scores)
-        self._agreed += int(np.count_nonzero(margins == 0))
-        self._decisive += int(np.count_nonzero(margins > self.tolerance.share * np.ptp(scores, axis=1)))
+        ((name, batch),) = expected.items()
+        self._total += len(batch)
+        changed = actual[name].argmax(axis=1) != batch.argmax(axis=1)
+        self._agreed += int(np.count_nonzero(~changed))
+        for scores, other in zip(batch[changed].astype(np.float64), actual[name][changed], strict=True):
+            gaps = np.nan_to_num(scores.max() - scores, posinf=0)
+            margin = scores.max() - scores[other.argmax()]
+            self._decisive += bool(
+                margin > self.tolerance.share * max(gaps[groups.ordinary(gaps)].max(), min(gaps.max(), 1))
+            )
 
     def score(self) -> TaskScore:
+        assert self.tolerance.task
         summary = f"top-1 agrees on {self._agreed} of {self._total}"
-        if ties := self._total - self._agreed - self._decisive:
+        ties, most = self._total - self._agreed - self._decisive, self.tolerance.task.max_ties(self._total)
+        if ties:
             summary += f"; {ties} of the others {'was a near tie' if ties == 1 else 'were near ties'}"
-        figures: dict[str, float] = {"decisive": self._decisive}
-        return TaskScore("classify", self._agreed, self._total, not self._decisive, summary, figures)
+        if ties > most:
+            summary += f", and rounding explains at most {most}"
+        figures: dict[str, float] = {"decisive": self._decisive, "ties": ties}
+        return TaskScore("classify", self._agreed, self._total, not self._decisive and ties <= most, summary, figures)
 
 
 class MaskOverlap(Metric):
-    """Dice and IoU over all samples. A low Dice still passes if only pixels that were nearly tied have changed."""
+    """Dice and IoU over all samples. Dice may be somewhat lower if only pixels that were nearly tied have changed."""
 
     needs = "Dice needs a first output of shape (batch, classes, height, width)"
     no_evidence = ("both masks are empty, so Dice says nothing", "give images that show what the model segments")
+    unit = ("foreground pixel", "foreground pixels")
 
     def __init__(self, tolerance: Tolerance) -> None:
         super().__init__(tolerance)
@@ -117,7 +159,8 @@ class MaskOverlap(Metric):
             self._counts += masks.overlaps(mask, other)
             changed = scores[:, mask != other].astype(np.float64)
             other_score = cut if len(scores) == 1 else changed[other[mask != other], np.arange(changed.shape[1])]
-            tie = self.tolerance.share * np.abs(scores).mean(dtype=np.float64)
+            sizes = np.nan_to_num(np.abs(scores.astype(np.float64)), posinf=0)
+            tie = self.tolerance.share * sizes[groups.ordinary(sizes)].mean()
             self._decisive += int(np.count_nonzero(np.abs(changed.max(axis=0) - other_score) > tie))
 
     def score(self) -> TaskScore:
@@ -126,5 +169,11 @@ class MaskOverlap(Metric):
         pixels, equal = int(self._counts[1].sum()), int(self._counts[0].sum())
         agreed, changed = int(self._counts[0, 1:].sum()), pixels - equal
         summary = f"masks agree at Dice {dice:.4f}, IoU {iou:.4f}; {changed:,} of {pixels:,} pixels differ"
-        passed = dice >= self.tolerance.task.dice or not self._decisive
+        # Whatever changed, each class has a limit of its own, so that a rare one cannot vanish behind the mean.
+        least, sizes = self.tolerance.task.dice, self._counts[1] + self._counts[2]
+        excess = sizes - 2 * self._counts[0] - _STRAY_PIXELS - max(2 * (1 - least), _TIED_LOSS) * sizes
+        worst = int(excess.argmax())
+        if excess[worst] > 0 and np.count_nonzero(sizes) > 2:
+            summary += f"; class {worst} only at Dice {2 * self._counts[0, worst] / sizes[worst]:.4f}"
+        passed = bool(excess[worst] <= 0) and (dice >= least or not self._decisive)
         return TaskScore("segment", agreed, agreed + changed, passed, summary, {"dice": dice, "iou": iou})
