@@ -99,7 +99,7 @@ def export(model: DigitYolo) -> None:
     exported = onnx.load_from_string(content.getvalue())
     metadata = {"task": "detect", "names": str(dict(enumerate(NAMES))), "imgsz": str([SIDE, SIDE])}
     onnx.helper.set_model_props(exported, metadata)
-    files.write(OUTPUT, exported.SerializeToString())
+    files.overwrite(OUTPUT, exported.SerializeToString())
 
 
 def score() -> None:

@@ -56,7 +56,7 @@ def main(name: str) -> None:
     axes = {"image": {0: "batch"}, "logits": {0: "batch"}}
     names = {"input_names": ["image"], "output_names": ["logits"]}
     torch.onnx.export(model, (images[:1],), content, dynamic_axes=axes, opset_version=17, dynamo=False, **names)
-    files.write(Path(__file__).with_name(f"{name}.onnx"), content.getvalue())
+    files.overwrite(Path(__file__).with_name(f"{name}.onnx"), content.getvalue())
 
 
 if __name__ == "__main__":

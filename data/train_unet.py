@@ -61,7 +61,7 @@ def main(path: str) -> None:
         found = torch.cat([model(part) > 0 for part in images.split(4)])
     each = 2 * (found * masks).sum((1, 2, 3)) / (found + masks).sum((1, 2, 3))
     print(f"mean Dice on {len(images)} held-out images: {each.mean():.4f}")
-    files.write(Path(__file__).with_name("unet.onnx"), exported(model, images[:1]))
+    files.overwrite(Path(__file__).with_name("unet.onnx"), exported(model, images[:1]))
 
 
 def exported(model: UNet, sample: torch.Tensor) -> bytes:

@@ -23,6 +23,7 @@ _MODULES = {
     "Edit": "graph.edits.result",
     "Export": "exporter.export",
     "Finding": "findings",
+    "InputWarning": "findings.notices",
     "Inspection": "inspection.result",
     "Report": "findings",
     "Runner": "engine.runner",
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     from trtkit.findings import Finding as Finding
     from trtkit.findings import Report as Report
     from trtkit.findings import TrtkitError as TrtkitError
+    from trtkit.findings.notices import InputWarning as InputWarning
     from trtkit.graph.edits.result import Edit as Edit
     from trtkit.graph.tensors import TensorSpec as TensorSpec
     from trtkit.inspection.inspect import inspect as inspect

@@ -16,9 +16,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from trtkit import __version__
+from trtkit import __version__, files
 from trtkit.cli import options
-from trtkit.findings import Report, TrtkitError, error, failure
+from trtkit.files import space
+from trtkit.findings import Report, TrtkitError, error, failure, notices
 from trtkit.findings.result import Result
 
 COMMANDS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("commands"))])]
@@ -46,22 +47,41 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 no error found, 1 errors found, 2 wrong usage, 130 interrupted."""
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
-    result: Result | Report
+    if sys.stdout is None:
+        print(error("output-unwritable", "standard output is closed", help="redirect it to a file"), file=sys.stderr)
+        return 1
+    with notices.collecting() as noticed:
+        result, status = _run(words, as_json)
+    try:
+        _show(result, Report([*_report_of(result), *noticed]), as_json)
+    except OSError as problem:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries to flush it again at exit
+        if isinstance(problem, BrokenPipeError):  # the reader, such as `head`, closed the pipe
+            return status
+        message = f"standard output cannot be written: {problem.strerror}"
+        lost = error("output-unwritable", message, help="the command itself finished, and any files were written")
+        with contextlib.suppress(OSError):
+            print(Report([*_report_of(result).errors, lost]).to_text(), file=sys.stderr, flush=True)
+        return status or 1
+    return status
+
+
+def _run(words: list[str], as_json: bool) -> tuple[Result | Report, int]:
     try:
         arguments = _parse_arguments(words or ["--help"])
-        with _stdout_to_stderr() if as_json else contextlib.nullcontext(), _terminate_like_interrupt():
+        with (
+            _stdout_to_stderr() if as_json else contextlib.nullcontext(),
+            _terminate_like_interrupt(),
+            space.diagnosed(),
+            files.protecting(options.input_files(arguments)),
+        ):
             result = arguments.run(arguments)
-        status = 0 if _report_of(result).ok else 1
     except TrtkitError as problem:
-        result = problem.report
-        status = 2 if problem.code == "invalid-argument" else 1
+        return problem.report, 2 if problem.code == "invalid-argument" else 1
     except KeyboardInterrupt:
-        result, status = Report([error("interrupted", "stopped on request; no partial file was left")]), 130
-    try:
-        _show(result, as_json)
-    except BrokenPipeError:  # the reader, such as `head`, closed the pipe
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return status
+        return Report([error("interrupted", "stopped on request; no partial file was left")]), 130
+    report = _report_of(result)
+    return result, 130 if "interrupted" in report.codes else 0 if report.ok else 1
 
 
 def _parse_arguments(words: list[str]) -> argparse.Namespace:
@@ -77,16 +97,18 @@ def _report_of(result: Result | Report) -> Report:
     return result if isinstance(result, Report) else result.report
 
 
-def _show(result: Result | Report, as_json: bool) -> None:
+def _show(result: Result | Report, report: Report, as_json: bool) -> None:
+    """`report` holds the result's findings, and those on its input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if as_json:
-        print(json.dumps(result.to_dict(), indent=2), flush=True)
+        print(json.dumps(result.to_dict() | report.to_dict(), indent=2), flush=True)
         return
     parts = [result.to_text()] if isinstance(result, Result) else []
-    report = _report_of(result)
-    if report.findings or not parts:
-        parts.append(report.to_text(colour=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
+    colour, own = sys.stdout.isatty() and not os.environ.get("NO_COLOR"), _report_of(result)
+    if own.findings or not parts:
+        parts.append(own.to_text(colour=colour))  # some reports show more than their findings
+    parts += [finding.to_text(colour=colour) for finding in report if finding not in own.findings]
     print("\n\n".join(filter(None, parts)), flush=True)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import trtkit
 from trtkit import files
 from trtkit.cli import options
+from trtkit.files import guard
 from trtkit.findings import Finding, Report, terminal
 from trtkit.findings.result import Result
 
@@ -32,17 +34,19 @@ def run(
     pipeline_class: Callable[..., Any],
     describe: Callable[[Any, OutputFolder | None], Record],
     rows: Callable[[Record], Rows],
+    suffixes: Sequence[str] = (),
     **stream_options: Any,
 ) -> Listing:
     """Run a pipeline on each image. An unreadable image becomes a finding, and the rest are still processed.
 
-    `describe` turns a result into its record and writes its output files. `rows` turns a record into table rows.
+    `describe` turns a result into its record and writes its output files, whose names end in `suffixes`. `rows`
+    turns a record into table rows.
     """
     from trtkit.vision.sources import is_video
 
     settings = options.keywords(arguments, "model", "images", "plugins")
     output = settings.pop("output", None)
-    folder = OutputFolder(Path(output).expanduser(), arguments.images) if output else None
+    folder = OutputFolder(output, arguments.images, suffixes) if output else None
     findings: list[Finding] = []
     records = []
     with (
@@ -78,11 +82,29 @@ class Listing(Result):
 class OutputFolder:
     """Writes output images under names that clash neither with each other nor with any input."""
 
-    def __init__(self, path: Path, inputs: list[str]) -> None:
-        self._path = path
-        paths = [Path(name).expanduser() for name in inputs]
-        paths += [child for path in paths if path.is_dir() for child in path.iterdir()]
-        self._taken = {str(path.resolve()).casefold() for path in paths}
+    def __init__(self, output: str, inputs: list[str], suffixes: Sequence[str]) -> None:
+        """Refuses, before any image is processed, if one of the names is taken by a file that trtkit did not write."""
+        from trtkit.vision.folders import is_video, named_files
+
+        self._path = files.check_folder(output)
+        self._taken: set[str] = set()
+        sources = named_files(inputs)
+        planned = [(source.stem, suffix) for source in sources if not is_video(source) for suffix in suffixes]
+        for video in filter(is_video, sources):  # its number of frames is not known yet
+            pattern = rf"({re.escape(video.stem)}-\d{{6,}})(?:-\d+)?-({'|'.join(map(re.escape, suffixes))})"
+            matches = (re.fullmatch(pattern, path.name) for path in sorted(self._path.glob("*")))
+            planned += [(match[1], match[2]) for match in matches if match]
+        for stem, suffix in planned:
+            files.check_output(self._free_name(stem, suffix))
+        self._taken.clear()
+
+    def _free_name(self, stem: str, suffix: str) -> Path:
+        path, number = self._path / f"{stem}-{suffix}", 1
+        while path.name.casefold() in self._taken or guard.input_at(path):
+            number += 1
+            path = self._path / f"{stem}-{number}-{suffix}"
+        self._taken.add(path.name.casefold())
+        return path
 
     def write(self, result: Any, suffix: str, image: Any) -> str:
         """Save an image under the name of the input that gave `result`, and return its path."""
@@ -90,10 +112,6 @@ class OutputFolder:
         from trtkit.vision.sources import is_video
 
         stem = Path(result.source).stem + (f"-{result.index:06}" if is_video(result.source) else "")
-        path, number = self._path / f"{stem}-{suffix}", 1
-        while str(path.resolve()).casefold() in self._taken:
-            number += 1
-            path = self._path / f"{stem}-{number}-{suffix}"
-        self._taken.add(str(path.resolve()).casefold())
+        path = self._free_name(stem, suffix)
         files.write(path, encode(image, "PNG" if path.suffix == ".png" else "JPEG"))
         return str(path)

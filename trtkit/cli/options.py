@@ -6,13 +6,14 @@ An option's `dest` is the name of the parameter that it sets, so that `keywords`
 from __future__ import annotations
 
 import argparse
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from trtkit import files
 from trtkit.engine.options import PRECISIONS
-from trtkit.findings import failure
+from trtkit.findings import TrtkitError, failure
 from trtkit.releases.flavours import BUILDERS
 
 
@@ -108,6 +109,21 @@ def add_timed_input(parser: argparse.ArgumentParser, image_help: str) -> None:
     group.add_argument("--input", metavar="FILE", help="a .npy or .npz of input; random by default")
     group.add_argument("--image", metavar="FILE", help=image_help)
     group.add_argument("--shapes", action="append", default=[], metavar="NAME:SHAPE", help="such as images:4x3x640x640")
+
+
+def input_files(arguments: argparse.Namespace) -> list[files.PathLike]:
+    """The files that a command with an output reads through the shared options, for the write guard."""
+    given = vars(arguments)
+    if not given.keys() & {"output", "folder"}:
+        return []
+    paths = [path for name in ("model", "names", "feeds", "plugins") for path in files.as_list(given.get(name) or ())]
+    if given.get("images"):
+        from trtkit.vision.folders import named_files
+
+        for source in given["images"]:
+            with contextlib.suppress(TrtkitError):  # the command reports a folder that cannot be read
+                paths += named_files(source)
+    return paths
 
 
 def keywords(arguments: argparse.Namespace, *without: str) -> dict[str, Any]:

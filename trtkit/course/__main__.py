@@ -15,6 +15,7 @@ from typing import Any
 from trtkit import files
 from trtkit.course import copy, execute, lesson, needs
 from trtkit.course import merge as merging
+from trtkit.files import guard
 from trtkit.findings import TrtkitError, failure
 
 
@@ -61,7 +62,7 @@ def _run(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
         os.environ[needs.STRICT] = arguments.strict
     needs.required()
     for path in notebooks:
-        files.check_output(arguments.output / path.name, notebooks)
+        files.check_output(arguments.output / path.name, notebooks, replaceable=execute.is_recorded)
     deadline = time.monotonic() + arguments.timeout
     threads = max((os.cpu_count() or 1) // max(min(arguments.jobs, len(notebooks)), 1), 1)
     print(f"Running on {lesson.machine()}", flush=True)
@@ -82,7 +83,9 @@ def _merge(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
             raise failure("file-not-found", f"`{folder}` is not a folder")
     for path, notebook in notebooks.items():
         earlier = [folder / path.name for folder in arguments.run if (folder / path.name).exists()]
-        files.check_output(arguments.output / path.name, earlier)
+        target = arguments.output / path.name
+        in_place = guard.input_at(target, [path])
+        files.check_output(target, earlier, replaceable=guard.anyones if in_place else execute.is_recorded)
         merging.merge(notebook, [execute.read(run) for run in earlier])
     for path, notebook in notebooks.items():
         execute.write(notebook, arguments.output / path.name)

@@ -15,7 +15,7 @@ from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
 from trtkit import files
 from trtkit.course import lesson, scrub
-from trtkit.findings import failure
+from trtkit.findings import TrtkitError, failure
 
 VERSION = 1  # of what is recorded under `trtkit` in the metadata of a notebook and its cells
 RAN, SKIPPED, FAILED, NOT_REACHED = "ran", "skipped", "failed", "not reached"
@@ -33,8 +33,16 @@ def read(path: Path) -> Any:
     return notebook
 
 
+def is_recorded(path: Path) -> bool:
+    """Whether the file is a notebook that an earlier run or merge wrote."""
+    try:
+        return "trtkit" in read(path).metadata
+    except TrtkitError:
+        return False
+
+
 def write(notebook: Any, path: Path) -> None:
-    files.write(path, nbformat.writes(notebook) + "\n")
+    files.overwrite(path, nbformat.writes(notebook) + "\n")
 
 
 def code_cells(notebook: Any) -> list[Any]:

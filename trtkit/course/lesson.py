@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import re
 from pathlib import Path
@@ -46,7 +47,8 @@ def start(name: str) -> Path:
     display.note("Ran with:", machine())
     among_originals = Path.cwd().resolve() == copy.originals().resolve()  # keep generated files out of the package
     root = cache.folder().with_name("course") if among_originals else Path("work")
-    files.write(root / name / ".gitignore", "*\n")
+    if not os.path.lexists(ignore := root / name / ".gitignore"):
+        files.write(ignore, "*\n")
     return root / name
 
 

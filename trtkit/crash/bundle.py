@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import hashlib
 import json
 import pprint
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from trtkit import __version__, files
 from trtkit.crash.result import Triage
 from trtkit.environment import storage
-from trtkit.findings import failure, terminal
+from trtkit.files import guard
+from trtkit.findings import terminal
 
 if TYPE_CHECKING:
     from trtkit.crash.reproducer import Specimen
@@ -42,10 +45,19 @@ def check(folder: Path, inputs: Sequence[Path]) -> None:
     """Refuse a folder where the bundle would replace an input, or a file that no earlier bundle wrote."""
     previous = _previous_files(folder)
     for name in _CONTENTS:
-        files.check_output(folder / name, inputs)
-        if name not in previous and (folder / name).exists():
-            message = f"`{folder / name}` exists, and is not from an earlier triage"
-            raise failure("output-unwritable", message, help="choose another folder, or move that file")
+        files.check_output(folder / name, inputs, replaceable=guard.anyones)
+    for name in _CONTENTS:
+        files.check_output(folder / name, replaceable=functools.partial(_unchanged, previous, name))
+
+
+def _unchanged(previous: Mapping[str, str | None], name: str, path: Path) -> bool:
+    return name in previous and previous[name] in (None, _checksum(path, name))
+
+
+def _checksum(path: Path, name: str) -> str:
+    if name.endswith((".onnx", ".npz")):
+        return files.digest(path)
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()  # git may check text out with CRLF
 
 
 def write(result: Triage, folder: Path) -> Path:
@@ -71,38 +83,48 @@ def write(result: Triage, folder: Path) -> Path:
         names.append("reproduce.py")
     texts["summary.md"] = _summary(replace(result, folder=None), names)
 
-    # The index lists each file before it is written, so that an interrupted bundle can be overwritten.
-    previous = _previous_files(folder)
-    _write_index(result, folder, sorted({*previous, *names}))
-    for name, text in texts.items():
-        files.write(folder / name, _redact(text))
+    # Everything is written aside first, so that Ctrl-C or a full disk leaves the earlier bundle whole.
+    previous, checksums = _previous_files(folder), {}
     if specimen:
         from trtkit.crash import npz
-        from trtkit.graph import source as sources
-
-        files.write(folder / "reproduce.py", _script(specimen))
-        for name, model in models.items():
-            sources.save(model, folder / name)
-        for name, data in feeds.items():
-            npz.save(folder / name, data)
-    for name in previous.difference(names):
+        from trtkit.graph.external_data import spill
+    with contextlib.ExitStack() as pending:
+        index = pending.enter_context(files.replacing(folder / _INDEX))
+        for name in (name for name in names if name != _INDEX):
+            scratch = pending.enter_context(files.replacing(folder / name))
+            if name in models:
+                scratch.write_bytes(spill(models[name], folder / name).SerializeToString())
+            elif name in feeds:
+                npz.save(scratch, feeds[name])
+            else:
+                text = _script(specimen) if specimen and name == "reproduce.py" else _redact(texts[name])
+                scratch.write_bytes(text.encode())
+            checksums[name] = _checksum(scratch, name)
+        index.write_bytes(_index(result, names, checksums).encode())
+    for name in previous.keys() - set(names):
         (folder / name).unlink(missing_ok=True)
-    _write_index(result, folder, names)
     return folder
 
 
-def _previous_files(folder: Path) -> set[str]:
+def _read_index(folder: Path) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-        index = json.loads((folder / _INDEX).read_text(encoding="utf-8"))
-        if index["format"] == FORMAT:
-            return {name for name in _CONTENTS if name in index["files"]}
-    return set()
+        index = json.loads((folder / _INDEX).read_bytes()) if (folder / _INDEX).is_file() else {}
+        if index["format"] == FORMAT and isinstance(index["files"], list):
+            return dict(index)
+    return {}
 
 
-def _write_index(result: Triage, folder: Path, names: list[str]) -> None:
+def _previous_files(folder: Path) -> dict[str, str | None]:
+    """The earlier bundle's files with their checksums. The index has none for itself, and none at all in 0.1.0."""
+    index = _read_index(folder)
+    checksums = index["sha256"] if isinstance(index.get("sha256"), dict) else {}
+    return {name: checksums.get(name) for name in _CONTENTS if name in index.get("files", ())}
+
+
+def _index(result: Triage, names: list[str], checksums: dict[str, str]) -> str:
     data = {key: value for key, value in result.to_dict().items() if key not in ("bundle", "minimal", "repaired")}
-    index = {"format": FORMAT, "version": VERSION, "trtkit": __version__, "files": names, **storage.redacted(data)}
-    files.write(folder / _INDEX, json.dumps(index, indent=2) + "\n")
+    index = {"format": FORMAT, "version": VERSION, "trtkit": __version__, "files": names, "sha256": checksums}
+    return json.dumps(index | storage.redacted(data), indent=2) + "\n"
 
 
 def _redact(text: str) -> str:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trtkit import __version__, files
 from trtkit.engine import cache as engines
-from trtkit.engine import profiles
+from trtkit.engine import outputs, profiles
 from trtkit.engine import record as records
 from trtkit.engine.identity import identify
 from trtkit.engine.options import Options, workspace_bytes
 from trtkit.engine.record import EngineRecord
 from trtkit.files import PathLike, plugin_files
-from trtkit.findings import Finding, Report, markup, terminal
+from trtkit.findings import Finding, Report, TrtkitError, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph import source as sources
 from trtkit.graph.tensors import TensorSpec
@@ -122,7 +124,7 @@ def build(
         TrtkitError: `tensorrt-missing` or `no-gpu` if nothing can build; `profile-missing`, `profile-invalid` or
             `input-name` for wrong `shapes`; `int8-calibration` for INT8 without Q/DQ nodes; `unsupported-op`,
             `parse-failed`, `build-failed` or a more specific code if TensorRT rejects the model; `native-crash` or
-            `timeout` if it crashes or hangs.
+            `timeout` if it crashes or hangs; `output-unwritable` if `output` is a file that trtkit did not write.
 
     Example:
         >>> import trtkit  # needs TensorRT
@@ -137,11 +139,8 @@ def build(
     ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
     profiles.check(source, ranges, values).require()
     libraries = plugin_files(plugins)
-    target, timings = (None if path is None else Path(path).expanduser().absolute() for path in (output, timing_cache))
-    taken = [*source.files, *libraries]
-    for path in filter(None, (timings, target, target and records.path_beside(target))):
-        files.check_output(path, taken)
-        taken.append(path)
+    inputs = [*source.files, *libraries]
+    target, timings = outputs.check(output, timing_cache, inputs)
 
     identity = identify(flavour, python, timeout)
     settings = {**asdict(options), "shape_values": values, "plugins": [files.digest(path) for path in libraries]}
@@ -150,11 +149,16 @@ def build(
     )
     with engines.lock(key, timeout, progress) as cacheable, tempfile.TemporaryDirectory(prefix="trtkit-") as name:
         cached = engines.path_for(key)
-        target = target or cached
-        for earlier in (target, cached) if cache else ():
-            if record := engines.record_of(earlier, key):
-                _publish(earlier, record, target)
-                return BuiltEngine(target, record, Report(map(Finding.from_dict, record.findings)), reused=True)
+        outputs.check(output, timing_cache, inputs)
+        # Only a real build can create the timing cache.
+        reusable = cache and (timings is None or (timings.exists() and timings.stat().st_size > 0))
+        for earlier in filter(None, (target, cached) if reusable else ()):
+            if found := engines.record_of(earlier, key):
+                record = replace(found, source_name=source.name) if source.path else found
+                if target and (earlier, found) != (target, record):
+                    outputs.publish(earlier, record, target)
+                report = Report(map(Finding.from_dict, record.findings))
+                return BuiltEngine(target or cached, record, report, reused=True)
 
         folder = Path(name)
         arguments = {
@@ -186,14 +190,13 @@ def build(
             **identity,
             **result,
         )
-        for path in dict.fromkeys([target, cached] if cacheable else [target]):
-            _publish(folder / "engine", record, path)
-        if timings and (folder / "timing").exists():
-            files.copy(folder / "timing", timings)
-        return BuiltEngine(target, records.normalized(record), Report(map(Finding.from_dict, findings)), reused=False)
-
-
-def _publish(engine: Path, record: EngineRecord, target: Path) -> None:
-    if engine != target:
-        files.copy(engine, target)
-        records.write(target, record)
+        if target and cacheable:
+            with contextlib.suppress(TrtkitError):  # a full cache only makes the next build slower
+                outputs.publish(folder / "engine", record, cached)
+        outputs.check(output, timing_cache, inputs)  # a build is long enough for a file to appear there
+        with contextlib.ExitStack() as pending:
+            if timings and (folder / "timing").exists():
+                shutil.copyfile(folder / "timing", pending.enter_context(files.replacing(timings)))
+            outputs.publish(folder / "engine", record, target or cached)
+    report = Report(map(Finding.from_dict, findings))
+    return BuiltEngine(target or cached, records.normalized(record), report, reused=False)

@@ -14,6 +14,7 @@ from typing import Any
 import filelock
 import platformdirs
 
+from trtkit import files
 from trtkit.engine import record as records
 from trtkit.findings import failure
 from trtkit.isolation.progress import Progress
@@ -35,6 +36,15 @@ def record_of(engine: Path, build_key: str) -> records.EngineRecord | None:
     """The engine's record, if that file is intact and was built with this key."""
     record, _ = records.read(engine)
     return record if record and record.build_key == build_key else None
+
+
+def holds(engine: Path) -> bool:
+    """Whether the cache has a copy of this file."""
+    size = engine.stat().st_size
+    with contextlib.suppress(OSError):
+        alike = [path for path in folder().glob("*.engine") if path.stat().st_size == size]
+        return bool(alike) and files.digest(engine) in map(files.digest, alike)
+    return False
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
@@ -14,6 +15,8 @@ from trtkit.graph import source as sources
 
 FORMAT = "trtkit-engine"
 VERSION = 1
+
+_SUFFIX = ".trtkit.json"
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,35 @@ class EngineRecord:
 
 
 def path_beside(engine: Path) -> Path:
-    return engine.with_name(engine.name + ".trtkit.json")
+    """For a link, the record is beside the file that it points to, unless the link has one of its own."""
+    own = engine.with_name(engine.name + _SUFFIX)
+    return own if os.path.lexists(own) or not engine.is_symlink() else Path(os.path.realpath(engine) + _SUFFIX)
+
+
+def paths_beside(engine: Path) -> list[Path]:
+    """Every record that has to change when the engine does."""
+    paths = (path_beside(engine), path_beside(Path(os.path.realpath(engine))))
+    return list({os.path.realpath(path): path for path in paths}.values())
+
+
+def to_json(record: EngineRecord) -> str:
+    return json.dumps(record.to_dict(), indent=2) + "\n"
 
 
 def write(engine: Path, record: EngineRecord) -> None:
-    files.write(path_beside(engine), json.dumps(record.to_dict(), indent=2) + "\n")
+    for path in paths_beside(engine):
+        files.overwrite(path, to_json(record))
+
+
+def is_record(path: Path) -> bool:
+    """Whether the file is an engine record, even a damaged one."""
+    return FORMAT.encode() in path.read_bytes()
+
+
+def vouches_for(engine: Path) -> bool:
+    """Whether a record beside the engine, even a damaged one, holds its hash."""
+    found = [path.read_bytes() for path in paths_beside(engine) if path.is_file()]
+    return bool(found) and files.digest(engine).encode() in b"".join(found)
 
 
 def read(engine: Path) -> tuple[EngineRecord | None, list[Finding]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 
 from trtkit import files
 from trtkit.environment import collector, diagnosis, facts, setups, storage
@@ -72,10 +71,8 @@ def doctor(
     if not timeout > 0:
         raise failure("invalid-argument", f"the timeout must be a positive number of seconds, not {timeout!r}")
 
-    target = None if save is None else Path(save).expanduser()
-    if target:
-        inputs = [item for item in (snapshot, against, interpreter) if isinstance(item, files.PATHS)]
-        files.check_output(target, [Path(item).expanduser() for item in inputs])
+    inputs = [item for item in (snapshot, against, interpreter) if isinstance(item, files.PATHS)]
+    target = None if save is None else files.check_output(save, inputs)
     other = None if against is None else _load(against)
     if snapshot is None:
         examined = collector.collect(interpreter, timeout)

@@ -44,7 +44,7 @@ def redacted(value: Any) -> Any:
 
 
 def write(snapshot: Snapshot, path: Path) -> None:
-    files.write(path, json.dumps(to_dict(snapshot), indent=2) + "\n")
+    files.write(path, json.dumps(to_dict(snapshot), indent=2) + "\n", ".json")
 
 
 def anonymous(snapshot: Snapshot) -> Snapshot:

@@ -129,7 +129,7 @@ def export(
         TrtkitError: `export-failed` if the exporter fails, `output-mismatch` if the export differs from torch on the
             example, `export-traced-branch` if it differs on other values, `export-baked-shape` if it differs at
             another shape, `export-training-mode` if the module is not deterministic, `package-missing` without
-            Ultralytics, or `invalid-argument`.
+            Ultralytics, `output-unwritable` if `output` is a file that trtkit did not write, or `invalid-argument`.
 
     Example:
         >>> import torch, trtkit
@@ -141,10 +141,8 @@ def export(
     if exporter not in EXPORTERS:
         raise failure("invalid-argument", f"exporter must be one of {', '.join(EXPORTERS)}, not {exporter!r}")
     version = opset or min(resolve(target).max_opset, _MAX_DEFAULT_OPSET)
-    path = None if output is None else Path(output).expanduser()
     weights = files.readable(model, "export-failed") if isinstance(model, files.PATHS) else None
-    if path:
-        files.check_output(path, [weights] if weights else [])
+    path = None if output is None else files.check_output(output, [weights] if weights else [])
     with tempfile.TemporaryDirectory(prefix="trtkit-") as name:
         folder = Path(name)
         if weights:

@@ -6,10 +6,12 @@ import hashlib
 import math
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
+from typing import BinaryIO
 
 import onnx
 
 from trtkit import files
+from trtkit.files.guard import ours_or_same
 from trtkit.findings import failure
 from trtkit.graph.initializers import byte_size, external_entries, is_external
 from trtkit.graph.traversal import all_tensors
@@ -74,8 +76,11 @@ def load_into(model: onnx.ModelProto, folder: Path, max_bytes: int | None = None
         tensor.ClearField("data_location")
 
 
-def spill(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    """`model` itself if it fits in one file; otherwise write its weights next to `path`, and return a copy without."""
+def spill(model: onnx.ModelProto, path: Path, *, guarded: bool = False) -> onnx.ModelProto:
+    """`model` itself if it fits in one file; otherwise write its weights next to `path`, and return a copy without.
+
+    With `guarded`, nothing is written unless the model may then be written to `path`.
+    """
     if sum(math.prod(tensor.dims) for tensor in all_tensors(model)) * 8 < INLINE_LIMIT:
         return model
     state, size = hashlib.sha256(), 0
@@ -89,12 +94,20 @@ def spill(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     location = f"{path.name}.{state.hexdigest()[:8]}.data"
     stripped = onnx.ModelProto()
     stripped.CopyFrom(model)
-    with files.replacing(path.with_name(location)) as scratch, scratch.open("wb") as file:
-        for tensor in all_tensors(stripped):
-            if len(content := tensor.raw_data) > _MAX_INLINE_BYTES:
-                for key, value in (("location", location), ("offset", file.tell()), ("length", len(content))):
-                    tensor.external_data.add(key=key, value=str(value))
-                file.write(content)
-                tensor.ClearField("raw_data")
-                tensor.data_location = onnx.TensorProto.EXTERNAL
+    with files.replacing(weights := path.with_name(location)) as scratch:
+        with scratch.open("wb") as file:
+            _move_weights(stripped, file, location)
+        if guarded:
+            files.check_output(path, replaceable=ours_or_same(stripped.SerializeToString()))
+            files.check_output(weights, replaceable=lambda existing: files.digest(existing) == files.digest(scratch))
     return stripped
+
+
+def _move_weights(model: onnx.ModelProto, file: BinaryIO, location: str) -> None:
+    for tensor in all_tensors(model):
+        if len(content := tensor.raw_data) > _MAX_INLINE_BYTES:
+            for key, value in (("location", location), ("offset", file.tell()), ("length", len(content))):
+                tensor.external_data.add(key=key, value=str(value))
+            file.write(content)
+            tensor.ClearField("raw_data")
+            tensor.data_location = onnx.TensorProto.EXTERNAL

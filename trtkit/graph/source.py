@@ -13,7 +13,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from trtkit import files
-from trtkit.files import sniff
+from trtkit.files import seals, sniff
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph import external_data, metadata
 from trtkit.graph.shape_inference import extents
@@ -65,12 +65,11 @@ class Source:
 
     @cached_property
     def digest(self) -> str:
-        """The file's SHA-256; with external weights, a SHA-256 over that and theirs."""
-        if len(self.files) > 1:
-            return hashlib.sha256("".join(map(files.digest, self.files)).encode()).hexdigest()
-        if self.path:
-            return files.digest(self.path)
-        return hashlib.sha256(self.proto.SerializeToString()).hexdigest()
+        """The SHA-256 of the file without its seal; with external weights, a SHA-256 over that and theirs."""
+        content = seals.unsealed(self.path) if self.path else self.proto.SerializeToString()
+        own = files.digest(self.files[0]) if content is None else hashlib.sha256(content).hexdigest()
+        weights = "".join(map(files.digest, self.files[1:]))
+        return hashlib.sha256((own + weights).encode()).hexdigest() if weights else own
 
     def copy(self) -> onnx.ModelProto:
         """A deep copy that is safe to edit, with external data loaded."""
@@ -141,8 +140,8 @@ def read(model: Model) -> Source:
 
 
 def save(model: onnx.ModelProto, path: Path) -> Path:
-    """Write atomically. Weights that would take the file past protobuf's 2 GB go into an external data file."""
-    files.write(path, external_data.spill(model, path).SerializeToString())
+    """Write through the guard. Weights that would take the file past protobuf's 2 GB go into an external data file."""
+    files.write(path, external_data.spill(model, path, guarded=True).SerializeToString(), ".onnx")
     return path
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from trtkit.findings import notices
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Outcome
 from trtkit.isolation.progress import Progress
@@ -39,8 +40,14 @@ def call_with(run: Callable[[str, dict[str, Any]], Outcome], function: Callable[
     except Exception as problem:  # protobuf cannot serialise 2 GB, and what it raises depends on its version
         return Outcome("failed", exception=str(problem))
     outcome = run(f"{__name__}:run_pickled", {"path": path})
-    return replace(outcome, value=pickle.loads(path.read_bytes())) if outcome.status == "ok" else outcome
+    if outcome.status != "ok":
+        return outcome
+    value, noticed = pickle.loads(path.read_bytes())
+    notices.notice(*noticed)
+    return replace(outcome, value=value)
 
 
 def run_pickled(path: str) -> None:
-    Path(path).write_bytes(pickle.dumps(pickle.loads(Path(path).read_bytes())()))
+    with notices.collecting() as noticed:
+        value = pickle.loads(Path(path).read_bytes())()
+    Path(path).write_bytes(pickle.dumps((value, list(noticed.all))))

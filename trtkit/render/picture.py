@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trtkit import files
+from trtkit.files import guard, seals
 from trtkit.findings import failure, markup, terminal
 from trtkit.render import style
 
@@ -47,7 +48,7 @@ class Picture:
         from trtkit.render.svg import to_svg
 
         with style.applied():
-            return to_svg(self.figure)
+            return seals.sealed(to_svg(self.figure).encode(errors="backslashreplace"), ".svg").decode()
 
     def to_html(self) -> str:
         """An image element: unlike inline SVG, Jupyter keeps it in an untrusted notebook and finds no TeX in it."""
@@ -64,12 +65,12 @@ class Picture:
             The file's path.
 
         Raises:
-            TrtkitError: the suffix is neither .svg nor .html, or the file cannot be written.
+            TrtkitError: the suffix is neither .svg nor .html, the file exists and is not a picture that trtkit saved,
+                or it cannot be written.
         """
-        path = Path(path).expanduser()
+        path = files.check_output(path, replaceable=guard.anyones)  # `write` judges that
         if path.suffix.lower() not in (".svg", ".html"):
             raise failure("invalid-argument", f"a picture is saved as .svg or .html, not as `{path.name}`")
-        files.check_output(path)
         files.write(path, self.svg if path.suffix.lower() == ".svg" else markup.page(path.stem, self.to_html()))
         return path
 

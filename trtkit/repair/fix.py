@@ -6,7 +6,6 @@ import copy
 import importlib.util
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from trtkit.linter.lint import lint
 from trtkit.linter.repairs import rewrite_for
 from trtkit.releases.targets import Target, resolve
 from trtkit.repair.calibration import Calibration
+from trtkit.vision.folders import named_files
 
 
 def fix(
@@ -73,7 +73,7 @@ def fix(
     Options(precision)
     source, tensorrt = editable(model), resolve(target)
     if output is not None:
-        files.check_output(Path(output).expanduser(), source.files)
+        files.check_output(output, [*source.files, *named_files(images)])
     samples = Calibration(source if size is None else _with_dynamic_size(source), feeds, images, preprocess)
     chain = _EditChain(source, samples)
     chain.attempt(api.fold_constants)

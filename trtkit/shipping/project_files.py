@@ -10,15 +10,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from trtkit import files
-from trtkit.findings import TrtkitError, failure
+from trtkit.files.guard import unwritable
+from trtkit.findings import failure
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
 def check_target(folder: files.PathLike) -> Path:
     """Refuse, before any long work, a folder that holds anything or that cannot be written."""
-    path = Path(folder).expanduser().absolute()
-    files.check_output(path / uuid.uuid4().hex)
+    path = files.check_folder(folder).absolute()
     _require_empty(path)
     return path
 
@@ -27,7 +27,7 @@ def _require_empty(path: Path, own: str = "") -> None:
     try:
         names = sorted(child.name for child in path.iterdir() if child.name != own) if path.exists() else []
     except OSError as problem:
-        raise _unwritable(path, problem) from None
+        raise unwritable(path, problem) from None
     if names:
         raise failure(
             "folder-not-empty",
@@ -37,22 +37,19 @@ def _require_empty(path: Path, own: str = "") -> None:
         )
 
 
-def _unwritable(path: Path, problem: OSError) -> TrtkitError:
-    return failure("output-unwritable", f"`{path}` cannot be written: {problem.strerror or problem}")
-
-
 @contextlib.contextmanager
 def staging(path: Path) -> Iterator[Path]:
     """Yield a scratch folder whose content moves into `path` if the block succeeds, and is removed if it raises."""
     scratch, existed = path / f".{uuid.uuid4().hex}.part", path.exists()
     try:
-        scratch.mkdir(parents=True)
+        path.resolve().mkdir(parents=True, exist_ok=True)
+        scratch.mkdir()
         yield scratch
         _require_empty(path, scratch.name)
         for child in list(scratch.iterdir()):
             child.rename(path / child.name)
     except OSError as problem:
-        raise _unwritable(path, problem) from None
+        raise unwritable(path, problem) from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         if not existed:

@@ -8,6 +8,7 @@ from pathlib import Path
 import trtkit
 from trtkit import files
 from trtkit.cli import options
+from trtkit.files import guard
 from trtkit.findings import Report, failure
 
 _IMAGE_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
@@ -50,7 +51,8 @@ def run(arguments: argparse.Namespace) -> Report:
     if output:
         if output.suffix.lower() not in _IMAGE_FORMATS:
             raise failure("invalid-argument", f"the picture is written as .png or .jpg, not as `{output.name}`")
-        files.check_output(output, [Path(name).expanduser() for name in (arguments.image, arguments.made)])
+        inputs = filter(None, (arguments.image, arguments.made, getattr(arguments, "reference", None)))
+        files.check_output(arguments.output, inputs, replaceable=guard.anyones)  # `write` judges that
     settings = options.keywords(arguments, "part", "image", "made", "output")
     if arguments.part == "boxes":
         report = trtkit.check_boxes(arguments.image, arguments.made, **settings)

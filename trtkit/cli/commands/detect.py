@@ -9,6 +9,8 @@ from trtkit.cli import image_commands, options
 from trtkit.cli.image_commands import OutputFolder, Record, Rows
 from trtkit.findings.result import Result
 
+_PICTURE = "boxes.jpg"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     image_commands.add_arguments(parser, "write each image here with its boxes drawn")
@@ -16,13 +18,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    return image_commands.run(arguments, trtkit.Detector, _describe, _rows, keep_images=bool(arguments.output))
+    keep = bool(arguments.output)
+    return image_commands.run(arguments, trtkit.Detector, _describe, _rows, [_PICTURE], keep_images=keep)
 
 
 def _describe(result: trtkit.Detections, folder: OutputFolder | None) -> Record:
     record: Record = {"detections": result.to_list()}
     if folder:
-        record["picture"] = folder.write(result, "boxes.jpg", result.draw(result.image))
+        record["picture"] = folder.write(result, _PICTURE, result.draw(result.image))
     return record
 
 

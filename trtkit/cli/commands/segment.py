@@ -10,6 +10,8 @@ from trtkit.cli.image_commands import OutputFolder, Record, Rows
 from trtkit.findings.result import Result
 from trtkit.findings.terminal import plural
 
+_MASK, _PICTURE = "mask.png", "overlay.jpg"
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     image_commands.add_arguments(parser, "write each image's mask, a PNG of class indices, and its overlay here")
@@ -18,14 +20,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    return image_commands.run(arguments, trtkit.Segmenter, _describe, _rows, overlay=bool(arguments.output))
+    overlay = bool(arguments.output)
+    return image_commands.run(arguments, trtkit.Segmenter, _describe, _rows, [_MASK, _PICTURE], overlay=overlay)
 
 
 def _describe(result: trtkit.Segmentation, folder: OutputFolder | None) -> Record:
     record: Record = {"size": list(result.mask.shape), "classes": result.to_list()}
     if folder and result.overlay is not None:
-        record["mask"] = folder.write(result, "mask.png", result.mask)
-        record["picture"] = folder.write(result, "overlay.jpg", result.overlay)
+        record["mask"] = folder.write(result, _MASK, result.mask)
+        record["picture"] = folder.write(result, _PICTURE, result.overlay)
     return record
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import onnx
 
 from trtkit import files
+from trtkit.files import guard
 from trtkit.findings import Report, failure, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph import diagram, external_data, validation
@@ -62,10 +63,10 @@ class Edit(Result):
             path: the ONNX file to write.
 
         Raises:
-            TrtkitError: `output-overwrites-input` if `path` is the original model, or `output-unwritable`.
+            TrtkitError: `output-overwrites-input` if `path` is the original model, or `output-unwritable`, as for a
+                file that trtkit did not write.
         """
-        target = Path(path).expanduser()
-        files.check_output(target, self.original.files)
+        target = files.check_output(path, self.original.files, replaceable=guard.anyones)  # `save` judges that
         return replace(self, path=sources.save(self.model, target))
 
     def then(self, later: Edit) -> Edit:

@@ -1,19 +1,16 @@
-"""File I/O with clear errors and atomic writes."""
+"""Reading files, with errors that name the cause."""
 
 from __future__ import annotations
 
 import codecs
-import contextlib
 import hashlib
 import os
 import re
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, Literal
 
-from trtkit.findings import TrtkitError, failure
+from trtkit.findings import failure
 
 PathLike = str | os.PathLike[str]
 PATHS = (str, os.PathLike)  # for isinstance
@@ -75,57 +72,6 @@ def digest(path: Path) -> str:
         while block := file.read(_CHUNK_BYTES):
             state.update(block)
     return state.hexdigest()
-
-
-def check_output(output: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse, before any long work, an output that is also an input or that cannot be written."""
-    try:
-        for source in inputs:
-            same_path = output.resolve() == source.resolve()
-            if same_path or (output.exists() and source.exists() and output.samefile(source)):
-                raise failure(
-                    "output-overwrites-input",
-                    f"writing `{output}` would overwrite `{source}`",
-                    help="choose another name for the output",
-                )
-        if output.is_dir():
-            raise failure("output-unwritable", f"`{output}` is a folder", help="name a file inside it")
-        folder = next(parent for parent in output.absolute().parents if parent.exists())
-    except OSError as problem:
-        raise _unwritable(output, problem) from None
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise failure("output-unwritable", f"`{output}` cannot be written: `{folder}` is not a writable folder")
-
-
-def _unwritable(path: Path, problem: OSError) -> TrtkitError:
-    return failure("output-unwritable", f"`{path}` cannot be written: {problem.strerror or problem}")
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Write atomically: yield a temporary path that replaces `path` if the block succeeds, and is removed otherwise."""
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    except OSError as problem:
-        raise _unwritable(path, problem) from None
-    finally:
-        with contextlib.suppress(OSError):
-            scratch.unlink()
-
-
-def write(path: Path, content: bytes | str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def copy(source: Path, path: Path) -> None:
-    with replacing(path) as scratch:
-        shutil.copyfile(source, scratch)
 
 
 def prefix_length(head: bytes) -> int:

@@ -1,0 +1,102 @@
+"""Which files of a folder are images."""
+
+from __future__ import annotations
+
+import collections
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from trtkit import files
+from trtkit.findings import Finding, failure, note, notices, warning
+from trtkit.findings.terminal import plural
+
+VIDEO_SUFFIXES = (".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv")
+
+_NOT_PICTURES = (
+    "BUFR",
+    "EPS",
+    "GRIB",
+    "HDF5",
+    "IPTC",
+    "MPEG",
+    "WMF",
+)  # Pillow only identifies these, or runs a program
+# What lies beside images and is not mistaken for one: labels, notes, models and code.
+_COMPANIONS = re.compile(
+    r"\.(txt|csv|tsv|json|jsonl|xml|xmp|ya?ml|toml|ini|cfg|names|md|html|log|cache|db|lock|onnx|data|pth?|engine|plan"
+    r"|trt|py|ipynb|sh)"
+)
+_MAX_NAMES = 5
+
+
+def is_video(path: files.PathLike) -> bool:
+    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+
+
+def image_suffixes() -> set[str]:
+    """Those that Pillow reads, with any plugin that the caller has registered."""
+    known = Image.registered_extensions().items()
+    return {suffix for suffix, kind in known if kind in (*Image.OPEN, "MPO") and kind not in _NOT_PICTURES}
+
+
+def image_files(folder: Path) -> list[Path]:
+    """The images directly inside `folder`, with frame2 before frame10. Whatever else may be one is noticed."""
+    images, others = _listing(folder)
+    skipped = list(_skipped(folder, others))
+    if not images:
+        message, advice = f"there are no images in `{folder}`", "name the folder that holds them"
+        evidence = "\n".join(finding.message for finding in skipped)
+        raise failure("image-invalid", message, evidence=evidence, help=f"{advice}; subfolders are not searched")
+    notices.notice(*skipped)
+    return images
+
+
+def named_files(source: Any) -> list[Path]:
+    """The files that `frames` would read, for the write guard. An iterator is left unread, and gives none."""
+    if isinstance(source, list | tuple | set):
+        return [path for item in source for path in named_files(item)]
+    if not isinstance(source, files.PATHS):
+        return []
+    path = Path(source).expanduser()
+    return _listing(path)[0] if os.path.isdir(path) else [path]  # noqa: PTH112 (Path.is_dir can raise)
+
+
+def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The images, and everything else that is not hidden."""
+    try:
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    except OSError as problem:
+        raise failure("file-unreadable", f"`{folder}` cannot be read: {problem.strerror}") from None
+    paths.sort(key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))
+    suffixes = image_suffixes()
+    is_image = {path: path.suffix.lower() in suffixes and not os.path.isdir(path) for path in paths}  # noqa: PTH112
+    return [path for path in paths if is_image[path]], [path for path in paths if not is_image[path]]
+
+
+def _skipped(folder: Path, others: list[Path]) -> Iterator[Finding]:
+    subfolders, by_suffix, suffixes = [], collections.defaultdict(list), image_suffixes()
+    for path in others:
+        if os.path.isdir(path):  # noqa: PTH112
+            if any(Path(name).suffix.lower() in suffixes for _, _, names in os.walk(path) for name in names):
+                subfolders.append(path)
+        elif not _COMPANIONS.fullmatch(path.suffix.lower()):
+            by_suffix[path.suffix.lower()].append(path)
+    for suffix, paths in by_suffix.items():
+        what = plural(len(paths), f"{suffix} file") if suffix else f"{plural(len(paths), 'file')} with no suffix"
+        advice = (
+            "name a video itself" if suffix in VIDEO_SUFFIXES else "if they are images, convert them to PNG or JPEG"
+        )
+        yield warning("input-skipped", f"skipped {what} in `{folder}`", evidence=_names(paths), help=advice)
+    if subfolders:
+        message = f"skipped {plural(len(subfolders), 'subfolder')} with images in `{folder}`"
+        yield note("input-skipped", message, evidence=_names(subfolders), help="name each folder that you want read")
+
+
+def _names(paths: list[Path]) -> str:
+    more = f" and {len(paths) - _MAX_NAMES:,} more" if len(paths) > _MAX_NAMES else ""
+    return ", ".join(path.name for path in paths[:_MAX_NAMES]) + more
