@@ -2,83 +2,189 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from trtkit.findings import Report, TrtkitError, failure, warning
+from trtkit import files
+from trtkit.findings import Report, TrtkitError, failure, note, notices, warning
+from trtkit.findings.terminal import plural
 from trtkit.graph.reference import Feeds
-from trtkit.graph.samples import batches, checked_feeds
+from trtkit.graph.samples import batches, checked_feeds, on_host
 from trtkit.graph.source import Source
+from trtkit.graph.tensors import TensorSpec
+from trtkit.repair.spool import Spool
+from trtkit.vision.folders import is_video, named_files
+from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.sources import frames
-from trtkit.vision.tasks import image_feeds
+from trtkit.vision.tasks import image_feeds, task_of
 
 _MAX_IMAGES = 200
-_MAX_SIDE = 1024  # calibration keeps every tensor of a run, so a larger image is cut into tiles
+_MAX_SIDE = 512  # calibration keeps every tensor of a run, so a larger image is cut into tiles
 
 
 class Calibration:
-    """The user's samples, in the form that the model takes at each step. Images are prepared as `compare` does."""
+    """The user's samples, in the form that the model takes at each step. Images are prepared as `compare` does.
+
+    Only one or two images are in memory at a time. What is left out goes to `findings.notices`.
+    """
 
     def __init__(
         self, source: Source, feeds: Any, images: Any, preprocess: Callable[[np.ndarray], Any] | None = None
     ) -> None:
         if feeds is not None and images is not None:
             raise failure("invalid-argument", "give feeds or images, not both")
-        self.report, self._images = Report(), []
-        if images is not None:
-            pictures = (np.array(frame.bgr()) for frame in itertools.islice(frames(images), _MAX_IMAGES))
-            if preprocess:
-                feeds = list(map(preprocess, pictures))
-            else:
-                self._images = list(pictures)
-                self._check_images(source)
-        self._feeds = checked_feeds(source, feeds)
+        self.report = Report()
+        self._images: _Images | None = None
+        self._feeds: list[Feeds] | Spool = []
+        if images is None:
+            self._feeds = [part for feed in on_host(feeds) or () for part in _checked(source, feed)]
+        elif preprocess:
+            prepared = (preprocess(np.array(frame.bgr())) for frame in _capped(images))
+            self._feeds = Spool(_cropped(source, part) for feed in prepared for part in _checked(source, feed))
+        else:
+            self._images = _Images(images)
+            self._check_images(source)
+        if images is not None and not self.fitted(source, 1):
+            raise failure("invalid-argument", "there is no image among those given")
 
     def _check_images(self, source: Source) -> None:
         try:
-            self._image_feeds(source, 1)
+            next(image_feeds(source, []), None)
         except TrtkitError as problem:
             cause, advice = problem.report[0], "give `preprocess`, or `feeds`"
             raise failure("invalid-argument", cause.message, evidence=cause.evidence, help=advice) from None
-        if self._images and source.metadata.get("task") != "detect":
+        if source.metadata.get("task") != "detect":
             message = "the images were scaled to 0..1, with no mean or standard deviation"
             advice = "if the model expects otherwise, give `preprocess` or `feeds`"
             self.report = Report([warning("weak-evidence", message, help=advice)])
 
-    def _image_feeds(self, source: Source, limit: int | None) -> list[Feeds]:
-        """For an image with many tiles, take evenly spaced ones, so that each image has the same weight."""
-        feeds = []
-        for image in self._images[:limit]:
-            tiles = list(image_feeds(source, [image], max_side=_MAX_SIDE))
-            count = min(len(tiles), _MAX_IMAGES // len(self._images))
-            feeds += [tiles[(2 * number + 1) * len(tiles) // (2 * count)] for number in range(count)]
-        return feeds
-
-    def fitted(self, source: Source, limit: int | None = None) -> list[Feeds] | None:
-        """At most `limit` samples, regrouped into the model's batches."""
-        # A fixed batch repeats one image; only the first copy is wanted here.
-        feeds = [{name: array[:1] for name, array in feed.items()} for feed in self._image_feeds(source, limit)]
-        feeds = [part for feed in feeds or self._feeds or () for part in batches(feed, source.inputs)]
-        if not feeds:
+    def fitted(self, source: Source, limit: int | None = None) -> Sequence[Feeds] | None:
+        """The samples, regrouped into the model's batches: a list of at most `limit`, or else all, read on demand."""
+        inputs, feeds = source.inputs, self._feeds
+        batch = (next(iter(inputs.values())).shape or (1,))[0] if inputs else 1
+        needed = limit and limit * max(batch, 1)
+        if self._images:
+            tiles = self._images.feeds(source)
+            feeds = list(itertools.islice(tiles, needed)) if limit else Spool(tiles)
+        parts = []
+        for number, feed in enumerate(itertools.islice(feeds, needed)):
+            split = batches(feed, inputs)
+            if not limit:
+                _notice_dropped_rows(feed, split)
+            parts += [(number, index) for index in range(len(split))]
+        if not parts:
             return None
-        return [_regrouped(feeds[start:] + feeds[:start], source) for start in _starts(feeds, source)][:limit]
+        step = max(batch // max(_rows(batches(feeds[0], inputs)[0]), 1), 1)
+        samples = _Batches(feeds, parts, inputs, range(0, len(parts), step))
+        return list(samples[:limit]) if limit else samples
 
 
-def _starts(feeds: list[Feeds], source: Source) -> range:
-    """The index of the feed that begins each of the model's batches."""
-    name, spec = next(iter(source.inputs.items()))
-    feed_batch, model_batch = (feeds[0][name].shape or (1,))[0], (spec.shape or (1,))[0]
-    return range(0, len(feeds), max(model_batch // max(feed_batch, 1), 1))
+class _Images:
+    """Images that can be read more than once, since each edit may change the size that the model takes."""
+
+    def __init__(self, images: Any) -> None:
+        self._given: Any = [] if isinstance(images, Iterator) else images
+        self._arrays = Spool(self._set_aside(images)) if isinstance(images, Iterator) else None
+        self._count = min(_count(self._given) or _MAX_IMAGES, _MAX_IMAGES)
+
+    def _set_aside(self, images: Iterator[Any]) -> Iterator[Feeds]:
+        """Keep each path, and None in place of each image that is yielded to be stored."""
+        for item in itertools.islice(images, _MAX_IMAGES + 1):
+            self._given.append(item if isinstance(item, files.PATHS) else None)
+            if self._given[-1] is None:
+                yield {"": as_frame(item).bgr()}
+
+    def feeds(self, source: Source) -> Iterator[Feeds]:
+        """A feed for each image, or for an equal number of tiles from each, so that all have the same weight."""
+        images = self._given
+        if self._arrays is not None:
+            stored = iter(self._arrays)
+            images = (next(stored)[""] if item is None else item for item in images)
+        for feed in image_feeds(source, _capped(images), max_side=_MAX_SIDE, max_tiles=_MAX_IMAGES // self._count):
+            yield {name: array[:1] for name, array in feed.items()}  # a fixed batch repeats the image
 
 
-def _regrouped(feeds: list[Feeds], source: Source) -> Feeds:
-    """The first feed, filled up from the following ones if the batch has grown."""
-    feed = dict(feeds[0])
-    for name, spec in source.inputs.items():
-        if spec.shape and spec.shape[0] > 0 and len(feed[name]) != spec.shape[0]:
-            parts = itertools.islice(itertools.cycle(feeds), spec.shape[0])
-            feed[name] = np.concatenate([part[name] for part in parts])[: spec.shape[0]]
-    return feed
+@dataclass(frozen=True)
+class _Batches(Sequence[Feeds]):
+    """`parts` holds the number of a feed and of one of its batches. Each item begins with the part at its `start`."""
+
+    feeds: list[Feeds] | Spool
+    parts: list[tuple[int, int]]
+    inputs: Mapping[str, TensorSpec]
+    starts: range
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A part, filled up from the following ones if the batch has grown."""
+        if isinstance(index, slice):
+            return replace(self, starts=self.starts[index])
+        start = self.starts[index]
+        feed = dict(self._part(start))
+        for name, spec in self.inputs.items():
+            if spec.shape and (size := spec.shape[0]) > 0 and len(feed[name]) != size:
+                feed[name] = np.concatenate([self._part(start + offset)[name] for offset in range(size)])[:size]
+        return feed
+
+    def _part(self, position: int) -> Feeds:
+        number, index = self.parts[position % len(self.parts)]
+        return batches(self.feeds[number], self.inputs)[index]
+
+
+def _count(images: Any) -> int | None:
+    """How many images there are; None if only reading them would tell."""
+    if isinstance(images, files.PATHS):
+        return None if is_video(images) else len(named_files(images))
+    if isinstance(images, list | tuple):
+        counts = [_count(item) for item in images]
+        return None if None in counts else sum(filter(None, counts))
+    shape: Any = getattr(images, "shape", ())
+    return shape[0] if len(shape) == 4 else 1 if shape or not isinstance(images, Iterable) else None
+
+
+def _capped(images: Any) -> Iterator[Frame]:
+    source = frames(images, read_ahead=1)
+    yield from itertools.islice(source, _MAX_IMAGES)
+    with notices.collecting(), contextlib.suppress(TrtkitError):  # only its existence matters
+        if next(source, None) is None:
+            return
+    total = f" of {count:,}" if (count := _count(images)) else ""
+    advice = f"give the {_MAX_IMAGES} that best cover the model's real input"
+    notices.notice(warning("input-skipped", f"only the first {_MAX_IMAGES}{total} images were used", help=advice))
+
+
+def _checked(source: Source, given: Any) -> list[Feeds]:
+    (feed,) = on_host([given]) or [None]
+    parts = checked_feeds(source, [feed]) or []
+    _notice_dropped_rows(feed if isinstance(feed, dict) else {"": feed}, parts)
+    return parts
+
+
+def _rows(feed: Feeds) -> int:
+    return next(((array.shape or (1,))[0] for array in feed.values()), 1)
+
+
+def _notice_dropped_rows(feed: Feeds, parts: list[Feeds]) -> None:
+    rows, size = _rows(feed), _rows(parts[0])
+    if dropped := rows - size * len(parts):
+        message = f"left out the last {plural(dropped, 'row')} of {rows:,}, since the model takes batches of {size}"
+        notices.notice(warning("input-skipped", message, help=f"give a multiple of {size} rows"))
+
+
+def _cropped(source: Source, feed: Feeds) -> Feeds:
+    """The middle of a large image, for a segmenter that takes any size."""
+    if task_of(source.inputs, source.outputs, source.metadata) != "segment":
+        return feed
+    ((name, array),) = feed.items()
+    if (source.inputs[name].shape or ())[2:] != (-1, -1) or array[0, 0].size <= _MAX_SIDE**2:
+        return feed
+    top, left = (max(side - _MAX_SIDE, 0) // 2 for side in array.shape[2:])
+    message = f"only the middle {_MAX_SIDE}x{_MAX_SIDE} pixels of each larger result of `preprocess` were used"
+    notices.notice(note("input-skipped", message, help="to use other parts, crop in `preprocess`"))
+    return {name: array[:, :, top : top + _MAX_SIDE, left : left + _MAX_SIDE].copy()}

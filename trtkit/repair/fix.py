@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import importlib.util
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trtkit import files
 from trtkit.engine.options import Options
-from trtkit.findings import Report, TrtkitError, warning
+from trtkit.files import guard
+from trtkit.findings import Report, TrtkitError, notices, warning
 from trtkit.graph.edits import api
+from trtkit.graph.edits.precision import to_half, to_int8
 from trtkit.graph.edits.result import Edit, apply, editable
 from trtkit.graph.samples import checked_feeds
-from trtkit.graph.source import Model, Source
+from trtkit.graph.source import Model, Source, read
 from trtkit.graph.traversal import opset
 from trtkit.linter.lint import lint
 from trtkit.linter.repairs import rewrite_for
@@ -62,7 +66,8 @@ def fix(
 
     Raises:
         TrtkitError: `edit-impossible` or `edit-changed-outputs` if a requested size or precision cannot be applied;
-            `int8-calibration` for INT8 without samples; `onnx-invalid`; `invalid-argument`; `output-overwrites-input`.
+            `int8-calibration` for INT8 without samples; `onnx-invalid`; `invalid-argument`; `output-overwrites-input`;
+            `output-unwritable` if `output` is a file that trtkit did not write.
 
     Example:
         >>> import trtkit
@@ -72,9 +77,29 @@ def fix(
     """
     Options(precision)
     source, tensorrt = editable(model), resolve(target)
+    inputs = [*source.files, *named_files(images)]
     if output is not None:
-        files.check_output(output, [*source.files, *named_files(images)])
-    samples = Calibration(source if size is None else _with_dynamic_size(source), feeds, images, preprocess)
+        files.check_output(output, inputs, replaceable=lambda path: guard.is_ours(path) or _may_be_result(path, source))
+    with notices.collecting() as noticed:
+        samples = Calibration(source if size is None else _with_dynamic_size(source), feeds, images, preprocess)
+        edit = _edited(source, samples, tensorrt, batch, size, simplify)
+        if precision not in ("fp32", source.precision):
+            edit = edit.then(_converted(Source(edit.model), samples, precision, keep))
+    remaining = lint(edit.model, target, judge="tables")
+    result = replace(edit, report=Report([*edit.report, *samples.report, *noticed, *remaining]))
+    return result if output is None else result.save(output)
+
+
+def _may_be_result(path: Path, source: Source) -> bool:
+    """trtkit 0.1.0 left no seal, so only the new result can show that this is the same. `save` then compares them."""
+    with contextlib.suppress(TrtkitError):
+        other = read(path)
+        same_tensors = (other.inputs.keys(), other.outputs.keys()) == (source.inputs.keys(), source.outputs.keys())
+        return same_tensors and other.proto.graph.name == source.proto.graph.name
+    return False
+
+
+def _edited(source: Source, samples: Calibration, tensorrt: Target, batch: Any, size: Any, simplify: bool) -> Edit:
     chain = _EditChain(source, samples)
     chain.attempt(api.fold_constants)
     count = len(chain.edit.changes)
@@ -92,13 +117,17 @@ def fix(
         chain.attempt(api.simplify)
     if not tensorrt.has_feature("int64"):
         chain.attempt(api.narrow_int64)
-    if precision not in ("fp32", source.precision):
-        current = Source(chain.edit.model)
-        convert = api.to_fp16 if precision == "fp16" else api.to_int8
-        chain.edit = chain.edit.then(convert(current, samples.fitted(current), keep=keep))
-    remaining = lint(chain.edit.model, target, judge="tables")
-    result = replace(chain.edit, report=Report([*chain.edit.report, *samples.report, *remaining]))
-    return result if output is None else result.save(output)
+    return chain.edit
+
+
+def _converted(source: Source, samples: Calibration, precision: str, keep: Iterable[str]) -> Edit:
+    """Samples go straight to the child process, since the public edits would load them all at once."""
+    if not (feeds := samples.fitted(source)):
+        return (api.to_fp16 if precision == "fp16" else api.to_int8)(source, None, keep=keep)
+    for feed in feeds:
+        checked_feeds(source, feed)
+    names = [keep] if isinstance(keep, str) else list(keep)
+    return apply(editable(source), to_half if precision == "fp16" else to_int8, feeds, names, samples=feeds)
 
 
 def _rewrite_nodes(source: Source, target: Target, *, feeds: Any) -> Edit:

@@ -34,12 +34,23 @@ def task_for(model: Runner | Source) -> Task:
 
 
 def image_feeds(
-    model: Runner | Source, images: Any, metadata: Mapping[str, Any] | None = None, *, max_side: int | None = None
+    model: Runner | Source,
+    images: Any,
+    metadata: Mapping[str, Any] | None = None,
+    *,
+    max_side: int | None = None,
+    max_tiles: int | None = None,
 ) -> Iterator[dict[str, np.ndarray]]:
-    """A feed for each image, or for each of its tiles, as the task's pipeline makes them by default."""
+    """A feed for each image, or for each of its tiles, as the task's pipeline makes them by default.
+
+    With `max_tiles`, evenly spaced ones are taken, starting at another for each image.
+    """
     metadata = model.metadata if metadata is None else metadata
     task = TASKS[task_of(model.inputs, model.outputs, metadata)]
     image_input = ImageInput(model, metadata=metadata, **task.input_options)
-    for frame in frames(images):
-        for placement, size in task.placements(image_input, frame.size, max_side):
+    for number, frame in enumerate(frames(images)):
+        tiles = task.placements(image_input, frame.size, max_side)
+        if max_tiles and (total := len(tiles)) > max_tiles:
+            tiles = [tiles[((2 * step + 1) * total // (2 * max_tiles) + number) % total] for step in range(max_tiles)]
+        for placement, size in tiles:
             yield {image_input.name: image_input.tensor(frame, placement, size, task.padding)}
