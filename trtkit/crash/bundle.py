@@ -106,6 +106,11 @@ def write(result: Triage, folder: Path) -> Path:
     return folder
 
 
+def is_finished(folder: Path) -> bool:
+    """Whether the folder holds the bundle of a triage that ran to its end."""
+    return _read_index(folder).get("complete") is True
+
+
 def _read_index(folder: Path) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         index = json.loads((folder / _INDEX).read_bytes()) if (folder / _INDEX).is_file() else {}

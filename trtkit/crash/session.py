@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from trtkit.files import PathLike
+from trtkit.files import PathLike, scratch_folder
 from trtkit.isolation import calls
 from trtkit.isolation.outcome import Outcome
 from trtkit.isolation.progress import Callback, Progress
@@ -141,8 +140,8 @@ class EarlyStop:
 @contextlib.contextmanager
 def opened(silence: float, budget: float, progress: Callback | None) -> Iterator[Session]:
     """No process or file of the session outlives the block."""
-    with tempfile.TemporaryDirectory(prefix="trtkit-", ignore_cleanup_errors=True) as folder:
-        session = Session(Path(folder), silence, budget, progress)
+    with scratch_folder() as folder:
+        session = Session(folder, silence, budget, progress)
         try:
             yield session
         finally:

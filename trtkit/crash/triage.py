@@ -10,6 +10,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ from trtkit.isolation.progress import Progress, in_notebook, progress_bar
 if TYPE_CHECKING:
     from trtkit.engine.profiles import Shapes
     from trtkit.graph.source import Model
+
+_AFTER_REDUCTION = ("other versions", "repair")  # steps
 
 
 def triage(
@@ -71,7 +74,8 @@ def triage(
         repair: try the known repairs once the failing nodes are found.
         gdb: rerun a crashed `command` under gdb, if that is installed, for its native stack trace.
         timeout: seconds without output that count as a hang.
-        budget: total seconds. When they are up, or on Ctrl-C, the best result so far is returned.
+        budget: total seconds. When they are up, or on Ctrl-C, the best result so far is returned. Its
+            minimal model has random weights, and it does not replace a finished bundle.
         progress: called a few times a second. By default a notebook shows the steps.
 
     Returns:
@@ -101,7 +105,7 @@ def triage(
     check_flavour(flavour)
     _check_arguments(attempts, timeout, budget, others)
     folder = None if output is None else Path(output).expanduser()
-    result = Triage(commands.title(words) if words else "")
+    result = Triage(commands.title(words) if words else "", inputs=_named_files(words))
     limits = (timeout or float("inf"), budget or float("inf"))
 
     display = progress_bar() if progress is None and in_notebook() else contextlib.nullcontext(progress)
@@ -121,7 +125,8 @@ def triage(
             from trtkit.crash.testers import CommandTester, TensorRTTester, names_in
 
             case = cases.from_arguments(model, options, shapes, shape_values, feeds)
-            result.subject, result.inputs = case.source.name, [*case.source.files, *libraries]
+            result.subject = case.source.name
+            result.inputs += [*case.source.files, *libraries]
             if folder:
                 bundle.check(folder, result.inputs)
             names = names_in(case.model)
@@ -132,15 +137,44 @@ def triage(
             with stop.caught():
                 work.run(others, attempts, repair=repair, gdb=gdb)
             work.conclude()
+            if stop.reason and not stop.activity.startswith(_AFTER_REDUCTION):
+                work.advice += _withhold_weights(result)
             with stop.finishing():
                 work.prepare_bundle()
             model_findings, advice = work.model_findings, work.advice
         with stop.finishing():
             doctor.add_to(result)
         result.complete = not stop.reason
+        if stop.reason == "Ctrl-C":
+            advice = [*advice, note("interrupted", "stopped on request")]
+        if folder and result.failure and stop.reason and bundle.is_finished(folder):
+            message = f"`{folder}` holds the bundle of a finished triage, which was kept"
+            advice = [*advice, note("triage-incomplete", message, help="name another folder for a partial result")]
+            folder = None
         result.report = report.report(result, model_findings, advice, stop)
         result.trials, result.seconds = session.trials, session.elapsed()
     return result.save(folder) if folder and result.failure else result
+
+
+def _named_files(words: list[str]) -> list[Path]:
+    values = (value for word in words for value in (word, word.partition("=")[2]))
+    return [Path(value) for value in values if os.path.isfile(value)]  # noqa: PTH113 (Path.is_file can raise)
+
+
+def _withhold_weights(result: Triage) -> list[Finding]:
+    """Stopped before it could try random weights, a triage has no reason to hand out the real ones."""
+    from trtkit.crash import weights
+
+    if (specimen := result.specimen) is None:
+        return []
+    model = specimen.case.source.copy()
+    weights.strip_notes(model)
+    if set(specimen.weights) - weights.randomise(model, specimen.weights):
+        result.specimen = None
+        return [note("triage-incomplete", "there is no minimal model, since its weights could not be left out")]
+    result.specimen = replace(specimen, case=specimen.case.with_model(model), weights=[])
+    message = "the minimal model was given random weights, and has not been tried with them"
+    return [note("triage-incomplete", message)] if specimen.weights else []
 
 
 def _watch(words: list[str], session: Session, result: Triage, attempts: int, gdb: bool) -> None:

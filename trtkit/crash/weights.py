@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
+from typing import Any
 
 import numpy as np
 import onnx
@@ -42,6 +43,14 @@ def randomise(model: onnx.ModelProto, names: Collection[str]) -> set[str]:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(dtype), tensor.name))
             done.add(name)
     return done
+
+
+def strip_notes(model: onnx.ModelProto) -> None:
+    """Remove the metadata and doc strings, which hold class names, paths and source lines."""
+    parts: list[Any] = [model, model.graph, *all_nodes(model)]
+    for part in parts:
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")
 
 
 def _weights(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -147,7 +146,7 @@ def build(
     key = engines.key(
         {**identity, "source": source.digest, "options": settings, "profiles": ranges, "trtkit": __version__}
     )
-    with engines.lock(key, timeout, progress) as cacheable, tempfile.TemporaryDirectory(prefix="trtkit-") as name:
+    with engines.lock(key, timeout, progress) as cacheable, files.scratch_folder() as folder:
         cached = engines.path_for(key)
         outputs.check(output, timing_cache, inputs)
         # Only a real build can create the timing cache.
@@ -160,7 +159,6 @@ def build(
                 report = Report(map(Finding.from_dict, record.findings))
                 return BuiltEngine(target or cached, record, report, reused=True)
 
-        folder = Path(name)
         arguments = {
             "model": source.on_disk(folder),
             "folder": folder,

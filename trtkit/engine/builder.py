@@ -5,6 +5,7 @@ onnx is imported only where it is needed, because that takes about as long as a 
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from trtkit.cuda import driver
 from trtkit.engine import api
 from trtkit.engine.api import TensorRT
 from trtkit.engine.options import Options
+from trtkit.files import is_unicode
 from trtkit.findings import Finding, TrtkitError, failure, warning
 from trtkit.isolation.job import stage
 from trtkit.releases.flavours import BUILDERS
@@ -96,7 +98,7 @@ class Builder:
         parser = trt.module.OnnxParser(network, trt.logger)
         trt.take_messages()
         self._last_node = ""
-        if not parser.parse_from_file(str(parsed)):
+        if not parser.parse_from_file(str(parsed) if is_unicode(parsed) else os.fsencode(parsed)):
             from trtkit.engine.parser_errors import parser_errors
 
             raise TrtkitError(parser_errors(trt, parser, parsed, self._last_node))

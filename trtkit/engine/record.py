@@ -5,13 +5,17 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, get_origin, get_type_hints
 
 from trtkit import files
+from trtkit.engine import profiles
 from trtkit.findings import Finding, TrtkitError, warning
 from trtkit.graph import source as sources
+from trtkit.graph.tensors import TensorSpec
+from trtkit.releases.flavours import TITLES
 
 FORMAT = "trtkit-engine"
 VERSION = 1
@@ -80,6 +84,8 @@ def read(engine: Path) -> tuple[EngineRecord | None, list[Finding]]:
     """The record, if there is one and it matches this file's hash; otherwise None, with a warning if one exists."""
     path = path_beside(engine)
     try:
+        if path.is_fifo():  # reading it would block
+            raise ValueError("it is a pipe")
         record = _parse(path.read_bytes())
         if record.engine_sha256 != files.digest(engine):
             raise ValueError("it describes another engine that had this name")
@@ -101,7 +107,40 @@ def _parse(content: bytes) -> EngineRecord:
     for name, hint in get_type_hints(EngineRecord).items():
         if not isinstance(data.get(name), (int, float) if hint is float else get_origin(hint) or hint):
             raise ValueError(f"`{name}` is missing or has the wrong type")
-    return EngineRecord(**{field.name: data[field.name] for field in fields(EngineRecord)})
+    record = EngineRecord(**{field.name: data[field.name] for field in fields(EngineRecord)})
+    for name, is_sound in _CHECKS.items():
+        with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError, TrtkitError):
+            if is_sound(data[name]):
+                continue
+        raise ValueError(f"`{name}` is damaged")
+    return record
+
+
+def _are_tensors(items: list[Any]) -> bool:
+    specs = list(map(TensorSpec.from_dict, items))
+    return all(isinstance(spec.name, str) and _all_are(int, spec.shape or ()) for spec in specs)
+
+
+def _are_options(options: dict[str, Any]) -> bool:
+    profiles.parse(options.get("shape_values"))
+    return _all_are(int, [options.get(name) or 0 for name in ("workspace", "optimization_level")])
+
+
+def _all_are(kind: type, values: Iterable[Any]) -> bool:
+    return all(isinstance(value, kind) for value in values)
+
+
+_CHECKS: dict[str, Callable[[Any], bool]] = {
+    "source_name": lambda name: "\0" not in name,
+    "flavour": lambda flavour: flavour in TITLES,
+    "gpu": lambda gpu: _all_are(str, [gpu.get("name", ""), gpu.get("compute_capability", "")]),
+    "options": _are_options,
+    "inputs": _are_tensors,
+    "outputs": _are_tensors,
+    "profiles": lambda items: len(profiles.parse(items)) == len(items),
+    "layer_precisions": lambda counts: _all_are(int, counts.values()),
+    "findings": lambda items: all(_all_are(str, Finding.from_dict(item).to_dict().values()) for item in items),
+}
 
 
 def normalized(record: EngineRecord) -> EngineRecord:

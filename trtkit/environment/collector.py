@@ -39,7 +39,7 @@ class _Prober:
             return process.run(job, arguments, timeout=self.timeout, python=self.interpreter, progress=self._check)
         except TrtkitError as problem:
             findings = problem.report.findings
-        except OSError as problem:  # no room for its files, or no working folder
+        except OSError as problem:  # no working folder
             findings = (error("child-failed", f"a probe could not be started: {problem}"),)
         return Outcome("failed", findings=findings)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -143,8 +142,7 @@ def export(
     version = opset or min(resolve(target).max_opset, _MAX_DEFAULT_OPSET)
     weights = files.readable(model, "export-failed") if isinstance(model, files.PATHS) else None
     path = None if output is None else files.check_output(output, [weights] if weights else [])
-    with tempfile.TemporaryDirectory(prefix="trtkit-") as name:
-        folder = Path(name)
+    with files.scratch_folder() as folder:
         if weights:
             if example is not None or input_names or output_names or isinstance(dynamic, Mapping):
                 raise failure(

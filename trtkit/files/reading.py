@@ -57,6 +57,11 @@ def readable(path: PathLike, invalid_code: str) -> Path:
     return path
 
 
+def is_unicode(path: PathLike) -> bool:
+    """Whether a native library's Python binding can take the path as a string."""
+    return not re.search("[\ud800-\udfff]", os.fspath(path))
+
+
 def as_list(paths: Iterable[PathLike] | PathLike) -> list[PathLike]:
     return [paths] if isinstance(paths, PATHS) else list(paths)
 

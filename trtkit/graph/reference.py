@@ -49,7 +49,7 @@ def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
     onnxruntime, options = runtime(), session_options()
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    content = str(source.files[0]) if source.files else source.proto.SerializeToString()
+    content = source.for_native_code()
     if source.precision == "fp16" and sum(path.stat().st_size for path in source.files) < INLINE_LIMIT:
         content = _with_fp16_rounding(source.copy()).SerializeToString()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

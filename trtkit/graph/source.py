@@ -81,9 +81,15 @@ class Source:
 
     def on_disk(self, folder: Path) -> Path:
         """The model's own file, or one written into `folder` for a child process to read."""
-        if self.path:
+        if self.path and files.is_unicode(self.path.absolute()):
             return self.path.absolute()
-        return save(self.proto, folder / f"model-{id(self)}.onnx")
+        return save(self.copy() if self.path else self.proto, folder / f"model-{id(self)}.onnx")
+
+    def for_native_code(self) -> str | bytes:
+        """The model's path; or its content, if it has no path that a native library can take."""
+        if self.files and files.is_unicode(self.files[0]):
+            return str(self.files[0])
+        return (self.copy() if self.files[1:] else self.proto).SerializeToString()
 
     def _spec(self, value: onnx.ValueInfoProto) -> TensorSpec:
         try:

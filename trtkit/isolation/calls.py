@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import pickle
-import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from trtkit.files import scratch_folder, space
 from trtkit.findings import notices
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Outcome
@@ -27,9 +27,9 @@ def call(
     environment: Mapping[str, str] | None = None,
 ) -> T:
     """`function` is a `functools.partial` of a module-level function. A crash or a hang is raised, naming `what`."""
-    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:  # only its owner can write in it
+    with scratch_folder() as folder:  # only its owner can write in it
         run = functools.partial(process.run, timeout=timeout, progress=progress, environment=environment)
-        return cast(T, call_with(run, function, Path(folder)).require(what))
+        return cast(T, call_with(run, function, folder).require(what))
 
 
 def call_with(run: Callable[[str, dict[str, Any]], Outcome], function: Callable[[], Any], folder: Path) -> Outcome:
@@ -38,6 +38,8 @@ def call_with(run: Callable[[str, dict[str, Any]], Outcome], function: Callable[
     try:
         path.write_bytes(pickle.dumps(function))
     except Exception as problem:  # protobuf cannot serialise 2 GB, and what it raises depends on its version
+        if space.is_full(problem):
+            raise
         return Outcome("failed", exception=str(problem))
     outcome = run(f"{__name__}:run_pickled", {"path": path})
     if outcome.status != "ok":

@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from trtkit.files import space
 from trtkit.findings import Finding
 from trtkit.isolation import backtrace, job
 from trtkit.isolation.outcome import COMMAND, Outcome, Status
@@ -86,6 +87,8 @@ class Child(contextlib.AbstractContextManager["Child"]):
             state["returncode"] = self.process.returncode
         returncode = self._unwrap_shell_status(state["returncode"])
         status = self._status(returncode, timed_out=ending != "end" and not fatal)
+        if not self._external and status != "ok":
+            self._require_room()
         log, self._log_offset = self._tail(self._log_offset), self.log.stat().st_size
         return Outcome(
             status=status,
@@ -100,6 +103,12 @@ class Child(contextlib.AbstractContextManager["Child"]):
             silence=silence if ending == "hang" else 0,
             out_of_memory=status == "crashed" and backtrace.oom_kill_count() > oom_kills,
         )
+
+    def _require_room(self) -> None:
+        """A full disk is raised, not returned, so that no caller takes it for the model's failure."""
+        if full := [item for item in self._state.get("findings", ()) if item["code"] == "disk-full"]:
+            raise space.disk_full(full[0]["evidence"])
+        space.require_room(self.log.parent)
 
     def _poll(self, timeout: float, silence: float, progress: Callback, interval: float) -> str:
         """Returns why the wait is over: "end", "timeout" or "hang"."""
@@ -163,7 +172,8 @@ class Child(contextlib.AbstractContextManager["Child"]):
         for line in lines:
             self._events_offset += len(line) + 1
             previous = state["stage"]
-            state.update(json.loads(line))
+            with contextlib.suppress(ValueError):  # a full disk cut it short
+                state.update(json.loads(line))
             if state["stage"] != previous:
                 progress(Progress(state["stage"], state["detail"], state["fraction"], seconds))
 

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from trtkit.files import space
 from trtkit.findings import TrtkitError, failure
 
 _PR_SET_PDEATHSIG = 1
@@ -36,11 +37,14 @@ def serve(request: dict[str, Any], events: Path) -> None:
         module, function = request["job"].split(":")
         _send({"value": getattr(importlib.import_module(module), function)(**request["arguments"])})
     except TrtkitError as problem:
-        _send(problem.report.to_dict())
+        _send((space.disk_full(problem.report[0].message) if space.is_full(problem) else problem).report.to_dict())
     except ModuleNotFoundError as problem:
         message = f"the child process cannot import `{problem.name}`"
         _send(failure("package-missing", message, where=sys.executable, help="install it there").report.to_dict())
     except Exception as problem:
+        if space.is_full(problem):
+            _send(space.disk_full(str(problem)).report.to_dict())
+            return
         traceback.print_exc()
         _send({"exception": f"{type(problem).__name__}: {problem}"})
 

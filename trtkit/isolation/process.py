@@ -6,12 +6,11 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trtkit.files import PathLike
+from trtkit.files import PathLike, scratch_folder, space
 from trtkit.findings import failure
 from trtkit.isolation.child import Child
 from trtkit.isolation.outcome import Outcome
@@ -34,8 +33,8 @@ def run(
     The child and its descendants are gone when this returns or raises, Ctrl-C included.
     """
     with (
-        tempfile.TemporaryDirectory(prefix="trtkit-", ignore_cleanup_errors=True) as folder,
-        start(job, arguments or {}, Path(folder), python, environment or {}) as child,
+        scratch_folder() as folder,
+        start(job, arguments or {}, folder, python, environment or {}) as child,
     ):
         return child.wait(timeout=timeout, progress=progress)
 
@@ -63,6 +62,8 @@ def start(
     try:
         return Child(command, folder, {"PYTHONIOENCODING": "utf-8", "TMPDIR": str(scratch), **environment}, stdin=stdin)
     except OSError as problem:
+        if space.is_full(problem):
+            raise
         raise failure(
             "python-unusable",
             f"the interpreter `{python}` cannot be started: {problem.strerror}",

@@ -159,6 +159,8 @@ class _EditChain:
         try:
             self.require(step, *arguments)
         except TrtkitError as problem:
+            if problem.code in ("disk-full", "image-invalid"):  # the next step would fail too
+                raise
             cause = problem.report[0]
             message = f"{step.__name__.strip('_')} was skipped: {cause.message}"
             skipped = warning("edit-incomplete", message, where=cause.where, evidence=cause.evidence)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,7 +26,7 @@ def read(path: Path, pool: ThreadPoolExecutor) -> Generator[Frame, None, Finding
         raise failure(
             "package-missing", "reading video needs OpenCV", help="pip install opencv-python-headless"
         ) from None
-    if (name := str(path.absolute())).encode(errors="replace") != os.fsencode(name):  # OpenCV crashes on such a name
+    if not files.is_unicode(name := str(path.absolute())):  # OpenCV crashes on such a name
         raise failure("file-unreadable", f"OpenCV cannot open `{path}`: its path is not UTF-8", help="rename it")
     video = cv2.VideoCapture(name)
     stated, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)

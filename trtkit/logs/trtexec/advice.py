@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from trtkit.findings import Finding, Report, note
@@ -31,7 +32,11 @@ def review(command: str, target: str | None) -> Report:
         origin += f"; untested, since flags are known up to {NEWEST}"
     message = f"the command for TensorRT {version} ({origin})"
     command_note = note("trtexec-command", message, help=rewritten.command)
-    return Report([*rewritten.findings, command_note, *_equivalent(rewritten.options)])
+    calls = list(_equivalent(rewritten.options))
+    if unexpanded := [text for text in rewritten.expansions if any(text in call.help for call in calls)]:
+        evidence = f"Python does not expand {', '.join(unexpanded)}: write the value in its place"
+        calls = [replace(call, evidence=evidence) for call in calls]
+    return Report([*rewritten.findings, command_note, *calls])
 
 
 def _installed() -> tuple[str, str]:

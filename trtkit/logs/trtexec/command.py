@@ -14,6 +14,8 @@ _START = re.compile(
     r"""("[^"\n]*trtexec(?:\.exe)?"|'[^'\n]*trtexec(?:\.exe)?'|(?:\S*[/\\])?trtexec(?:\.exe)?)(?=\s|$)"""
 )
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "\xa0": " ", "\ufeff": None})
+_EXPANSION = r"\$(?:[A-Za-z_]\w*|\d|\{[^{}]*\}|\(\([^()]*\)\)|\([^()]*\))"
+_PRIVATE_USE = 0xF0000
 _MAX_LENGTH = 20_000
 
 
@@ -24,17 +26,54 @@ class Command:
     words: list[str]
     tail: str  # a pipe, a redirection or a comment, which is not part of trtexec's arguments
     windows: bool
+    expansions: dict[str, str]  # each `$NAME` or `$(...)` that the shell expands, and how it was quoted
 
     def quoted(self, word: str) -> str:
         if self.windows:
             return word if re.fullmatch(r"[\w=:./\\+-]+", word) else '"' + word.replace('"', '""') + '"'
         name, equals, value = word.partition("=")
         if equals and value and re.fullmatch(r"[\w-]+", name):
-            return f"{name}={shlex.quote(value)}"
-        return shlex.quote(word)
+            return f"{name}={self._for_shell(value)}"
+        return self._for_shell(word)
+
+    def _for_shell(self, text: str) -> str:
+        parts = re.split(f"({_EXPANSION})", text)
+        if not any(map(self.expansions.get, parts)):
+            return shlex.quote(text)
+        return "".join(self.expansions.get(part) or shlex.quote(part) for part in parts if part)
 
     def line(self, words: list[str]) -> str:
-        return " ".join(map(self.quoted, [*self.environment, self.program, *words]))
+        start = [*self.environment, self.program]
+        start = [word if _expands_as_typed(word) and not self.windows else self.quoted(word) for word in start]
+        return " ".join([*start, *map(self.quoted, words)])
+
+
+def _expands_as_typed(word: str) -> bool:
+    return bool(re.fullmatch(r"""(\w+=)?("?)[\w${}~/:.,+=-]+\2""", word) and {"$", "~"} & set(word))
+
+
+def _hide_expansions(text: str) -> tuple[str, dict[str, str]]:
+    """The text with one private-use character for each expansion, and how to write each of them again.
+
+    One that also occurs quoted or escaped has no spelling, and stays text.
+    """
+    spellings: dict[str, str] = {}
+    literal: set[str] = set()
+
+    def hide(match: re.Match[str], quote: str = "") -> str:
+        token = match[0]
+        if token[0] == '"':
+            return (
+                '"' + re.sub(rf"\\(?:{_EXPANSION}|.)|{_EXPANSION}", lambda inner: hide(inner, '"'), token[1:-1]) + '"'
+            )
+        if token[0] != "$":
+            literal.update(re.findall(_EXPANSION, token))
+            return token[1:] if quote and token.startswith("\\$") else token
+        spellings.setdefault(token, quote + token + quote)
+        return chr(_PRIVATE_USE + list(spellings).index(token))
+
+    hidden = re.sub(rf"""{_EXPANSION}|\\(?:{_EXPANSION}|.)|'[^']*'|"(?:\\.|[^"\\])*\"""", hide, text)
+    return hidden, {token: "" if token in literal else spelling for token, spelling in spellings.items()}
 
 
 def _one_line(text: str) -> str:
@@ -59,7 +98,8 @@ def read(text: str) -> Command:
         raise failure("invalid-argument", "this is not a trtexec command", evidence=line[:200])
     program = start[2].strip("\"'")
     windows = program.endswith(".exe") or bool(re.search(r"\\[\w.]", line))
-    rest = line[start.end() :]
+    rest, expansions = (line[start.end() :], {}) if windows else _hide_expansions(line[start.end() :])
+    shown = dict(enumerate(expansions, _PRIVATE_USE))
     masked = re.sub(r"\"[^\"]*\"|'[^']*'", lambda match: "_" * len(match[0]), rest)
     end = re.search(r"\s\d?>|[|;&<>]|\s#", masked)
     lexer = shlex.shlex(rest[: end.start()] if end else rest, posix=True)
@@ -67,8 +107,9 @@ def read(text: str) -> Command:
     if windows:
         lexer.escape = ""
     try:
-        words = list(lexer)
+        words = [word.translate(shown) for word in lexer]
     except ValueError as problem:
         message = f"the trtexec command cannot be read: {str(problem).lower()}"
         raise failure("invalid-argument", message, evidence=line[:500]) from None
-    return Command(start[1].split(), program, words, rest[end.start() :].strip() if end else "", windows)
+    tail = rest[end.start() :].strip().translate(shown) if end else ""
+    return Command(start[1].split(), program, words, tail, windows, expansions)

@@ -49,6 +49,7 @@ class Rewritten:
     command: str
     options: list[Option]  # as the user meant them, before any was dropped for the release
     findings: list[Finding]
+    expansions: list[str]  # what the shell expands in it
 
 
 def rewrite(text: str, target: str) -> Rewritten:
@@ -64,7 +65,9 @@ def rewrite(text: str, target: str) -> Rewritten:
     if command.tail:
         message = "what follows trtexec's own arguments is left out of the rewritten command"
         findings.append(note("option-ignored", message, evidence=command.tail))
-    return Rewritten(command.line(words), options, findings)
+    return Rewritten(
+        command.line(words), options, findings, [text for text, live in command.expansions.items() if live]
+    )
 
 
 def mebibytes(size: str) -> float | None:
@@ -190,7 +193,7 @@ def _pitfalls(options: dict[str, str | None], version: Release) -> Iterator[Find
         missing = " and ".join(f"--{name}" for name in SHAPE_FLAGS[:3] if name not in given)
         yield error("profile-invalid", "a range of shapes needs min, opt and max", help=f"add {missing}")
     for name in SHAPE_FLAGS:
-        if name in options and shapes(options[name]) is None:
+        if name in options and shapes(options[name]) is None and "$" not in (options[name] or ""):
             advice = f"write --{name}=images:1x3x640x640, with commas between inputs"
             yield _usage_error(f"--{name} is not a list of names with shapes", _format((name, options[name])), advice)
     if not options.keys() & {"onnx", "loadEngine", "uff", "deploy", "help"}:

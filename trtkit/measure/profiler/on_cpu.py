@@ -7,7 +7,6 @@ import contextlib
 import itertools
 import json
 import statistics
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ import onnx
 
 from trtkit.cuda.arrays import to_host
 from trtkit.engine.runner import Runner, feed_arrays
+from trtkit.files import scratch_folder
 from trtkit.graph import source as sources
 from trtkit.graph.reference import runtime, session_options
 from trtkit.graph.topology import Topology
@@ -33,8 +33,8 @@ def measure(runner: Runner, source: sources.Source, feeds: Any, runs: int) -> Ti
     with contextlib.closing(runner.timings(feeds, transfers=True)) as timings:
         samples = list(itertools.islice(timings, _WARMUP, _WARMUP + runs))
     arrays = {name: np.asarray(to_host(array), order="C") for name, array in feed_arrays(runner, feeds).items()}
-    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
-        optimised, events = _traced(source, arrays, runs, Path(folder))
+    with scratch_folder() as folder:
+        optimised, events = _traced(source, arrays, runs, folder)
     return TimeProfile(
         name=runner.name,
         backend=runner.backend,

@@ -11,7 +11,7 @@ import numpy as np
 
 from trtkit import files
 from trtkit.files import read_text
-from trtkit.findings import failure
+from trtkit.findings import failure, notices, warning
 from trtkit.vision.checks.tensor_layouts import load
 from trtkit.vision.detect.result import Detections
 
@@ -36,7 +36,11 @@ def read(boxes: Any, name: str) -> tuple[np.ndarray, bool]:
     if array.ndim != 2 or array.shape[1] < 4 or not np.isfinite(array[:, :4]).all():
         message = f"{name} must be rows of at least four finite numbers"
         raise failure("invalid-argument", message, evidence=f"shape {array.shape}")
-    return array[array[:, :4].any(axis=1)][:_MAX_BOXES, :4], transposed  # fixed-size outputs are zero-padded
+    array = array[array[:, :4].any(axis=1)]  # fixed-size outputs are zero-padded
+    if len(array) > _MAX_BOXES:
+        message = f"only the first {_MAX_BOXES} of the {len(array):,} rows of `{name}` were checked"
+        notices.notice(warning("input-skipped", message, help="apply the confidence threshold and NMS first"))
+    return array[:_MAX_BOXES, :4], transposed
 
 
 def _read_text_rows(path: Path) -> list[list[float]]:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from PIL import ImageDraw
 
-from trtkit.findings import Finding, error, note, warning
+from trtkit.findings import Finding, error, note, notices, warning
 from trtkit.vision.checks import box_mistakes as mistakes
 from trtkit.vision.checks import box_rows
-from trtkit.vision.checks.result import PicturedReport
+from trtkit.vision.checks.result import BoxCounts, PicturedReport
 from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
 from trtkit.vision.draw import to_pil
 from trtkit.vision.images import as_frame
@@ -34,7 +34,7 @@ def check_boxes(
 
     Returns:
         A `Report` with a finding for each mistake. Its `expected` and `actual` are BGR images with the reference's
-        boxes and with yours.
+        boxes and with yours. With a reference, `counts` has the number of boxes `given`, `expected` and `matched`.
 
     Raises:
         TrtkitError: `image-invalid` if the image cannot be read, `file-not-found` or `file-unreadable` for a file of
@@ -47,8 +47,9 @@ def check_boxes(
         >>> trtkit.check_boxes(image, truth.boxes + [0, 105, 0, 105], truth, size=160).codes
         ['box-padding-not-removed']
     """
-    frame = as_frame(bgr_image)
-    actual, transposed = box_rows.read(boxes, "boxes")
+    with notices.collecting() as noticed:
+        frame = as_frame(bgr_image)
+        actual, transposed = box_rows.read(boxes, "boxes")
     is_model = isinstance(reference, str | os.PathLike) and not os.fspath(reference).lower().endswith(box_rows.SUFFIXES)
     if isinstance(reference, Detector):
         size, reference = reference.size if size is None else size, reference(frame)
@@ -56,29 +57,32 @@ def check_boxes(
         with Detector(reference, size=size) as detector:
             size, reference = detector.size, detector(frame)
     input_size = as_size(DEFAULT_SIZE if size is None else size)
-    expected = np.zeros((0, 4)) if reference is None else box_rows.read(reference, "reference")[0]
+    with notices.collecting() as also_noticed:
+        expected = np.zeros((0, 4)) if reference is None else box_rows.read(reference, "reference")[0]
     findings = [mistakes.TRANSPOSED] if transposed else []
+    counts = None
     if len(actual) and reference is None:
         findings += _check_without_reference(actual, frame.size, input_size)
     else:
-        findings += _check_against_reference(actual, expected, frame.size, input_size)
+        found, matched = _check_against_reference(actual, expected, frame.size, input_size)
+        findings, counts = findings + found, BoxCounts(len(actual), len(expected), matched)
     bgr = frame.bgr()
     pictures = _draw(bgr, expected, "#2fd04a"), _draw(bgr, actual, "#ff9d00")
-    return PicturedReport(findings, *pictures, ("Reference", "Your boxes"))
+    return PicturedReport([*findings, *noticed, *also_noticed], *pictures, ("Reference", "Your boxes"), counts)
 
 
 def _check_against_reference(
     actual: np.ndarray, expected: np.ndarray, image_size: tuple[int, int], size: tuple[int, int]
-) -> list[Finding]:
-    """The fewest mistakes that turn the expected boxes into the actual ones."""
+) -> tuple[list[Finding], int]:
+    """The fewest mistakes that turn the expected boxes into the actual ones, and how many boxes then match."""
     if not len(actual) and not len(expected):
-        return [warning("nothing-compared", "there are no boxes to check", help="use an image with objects")]
+        return [warning("nothing-compared", "there are no boxes to check", help="use an image with objects")], 0
     if not len(actual):
         advice = "run check_preprocessing on the input, and compare the confidence thresholds"
-        return [error("boxes-unmatched", f"there are no boxes, but the reference has {len(expected)}", help=advice)]
+        return [error("boxes-unmatched", f"there are no boxes, but the reference has {len(expected)}", help=advice)], 0
     if not len(expected):
         advice = "compare the confidence thresholds, and check that both come from the same image"
-        return [error("boxes-unmatched", f"the reference has no boxes, but you have {len(actual)}", help=advice)]
+        return [error("boxes-unmatched", f"the reference has no boxes, but you have {len(actual)}", help=advice)], 0
     extents = np.maximum((expected[:, 2:] - expected[:, :2]).mean(axis=1), 1)
     count = (min(len(actual), len(expected)) + 1) // 2  # either side may have boxes that the other lacks
     tried = []
@@ -86,7 +90,7 @@ def _check_against_reference(
         gaps = np.abs(actual[:, None] - boxes).mean(axis=2) / unit
         nearest = np.argsort(gaps.min(axis=0))[:count]
         best = gaps.min(axis=0)[nearest]
-        tried.append((float(best.mean()), float((best / (0.1 * extents[nearest] + 2)).mean()), findings))
+        tried.append((float(best.mean()), float((best / (0.1 * extents[nearest] + 2)).mean()), findings, boxes, unit))
     plausible = [item for item in tried if item[1] <= 1]
     if not plausible:
         finding = error(
@@ -96,10 +100,26 @@ def _check_against_reference(
             help="check `size`, run check_preprocessing, and make sure that an output of (84, 8400) is "
             "transposed, not reshaped, into rows",
         )
-        return [finding]
-    min_gap = min(gap for gap, _, _ in plausible)
+        return [finding], _matched(actual, expected, extents, 1)
+    min_gap = min(item[0] for item in plausible)
     close = (item for item in plausible if item[0] <= 1.5 * min_gap + 0.75)
-    return list(min(close, key=lambda item: (len(item[2]), item[0]))[2])
+    _, _, findings, boxes, unit = min(close, key=lambda item: (len(item[2]), item[0]))
+    counts = BoxCounts(len(actual), len(expected), _matched(actual, boxes, extents, unit))
+    if 3 * counts.matched >= 2 * max(len(actual), len(expected)):  # a score near the threshold adds or drops a few
+        return list(findings), counts.matched
+    message = f"even allowing for the other mistakes, {counts}" if findings else str(counts)
+    advice = "compare the confidence thresholds, and check that NMS runs and that both come from the same image"
+    return [*findings, error("boxes-unmatched", message, help=advice)], counts.matched
+
+
+def _matched(actual: np.ndarray, boxes: np.ndarray, extents: np.ndarray, unit: float) -> int:
+    """The number of pairs, one to one and nearest first, that are within a tenth of the box's size."""
+    gaps = np.abs(actual[:, None] - boxes).mean(axis=2) / unit / (0.1 * extents + 2)
+    count = 0
+    while gaps.min() <= 1:
+        row, column = np.unravel_index(gaps.argmin(), gaps.shape)
+        gaps[row], gaps[:, column], count = np.inf, np.inf, count + 1
+    return count
 
 
 def _check_without_reference(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from trtkit.findings import Finding
+from trtkit.findings import Finding, notices
 from trtkit.vision.checks import geometry, messages, tensor_layouts, values
 from trtkit.vision.checks.areas import Box, SourceImage
 from trtkit.vision.checks.geometry import Fit
@@ -71,13 +71,14 @@ def check_preprocessing(
     input_size = None if size is None else as_size(size)
     fill = per_channel("padding", padding, depth)
     expected = InputSpec(factor, means, stds, input_size, channels, layout, resize, fill)
-    bgr = as_frame(bgr_image).bgr()
+    with notices.collecting() as noticed:
+        bgr = as_frame(bgr_image).bgr()
     layouts = tensor_layouts.candidates(tensor, expected, (bgr.shape[0], bgr.shape[1]), dtype)
     image = SourceImage(bgr, min(max(layouts[0].size), 1280))
     best, fits = _best_layout(image, layouts)
     seen = best.to_hwc(expected.layout if best.depth == depth else best.order)
     return PicturedReport(
-        _findings(image, best, fits, expected),
+        [*_findings(image, best, fits, expected), *noticed],
         _expected_image(bgr, best.size, expected),
         expected.to_bgr(seen[..., np.arange(depth) % best.depth]),
         ("What the model expects", "What it sees in your tensor"),
