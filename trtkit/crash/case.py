@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,10 +22,12 @@ from trtkit.graph.samples import checked_feeds, random_feeds
 from trtkit.graph.shape_inference import extents
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape
+from trtkit.graph.variations import reshaped
 
 Feeds = dict[str, np.ndarray]
 
 _MAX_ITEMS = 1 << 28
+_MAX_END_ITEMS = 1 << 24
 _KNOWN_GOOD = '<ir_version: 8, opset_import: ["" : 13]> relu (float[1, 8] x) => (float[1, 8] y) { y = Relu(x) }'
 
 
@@ -58,6 +62,18 @@ class Case:
         return replace(
             self, source=Source(set_input_shapes(self.source.copy(), sizes)), profiles=[], values=self.values[:1]
         )
+
+    def at_ends(self) -> Iterator[tuple[str, Case]]:
+        """The same with input at each profile's `min` and `max` shapes, if they are other ones and not too large."""
+        sample = None if self.values else self.sample()
+        for number, end in itertools.product(range(len(self.profiles)), ("min", "max")) if sample else ():
+            sizes = self.sizes(end, number)
+            assert sample
+            if (
+                any(sample[name].shape != size for name, size in sizes.items())
+                and sum(map(math.prod, sizes.values())) <= _MAX_END_ITEMS
+            ):
+                yield f"the {end} shapes of profile {number}", replace(self, feeds=reshaped([sample], sizes))
 
     def dynamic_inputs(self) -> list[str]:
         return [value.name for value in inputs(self.model) if -1 in (extents(value.type) or ())]

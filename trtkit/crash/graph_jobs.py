@@ -19,6 +19,7 @@ from trtkit.graph.source import Source
 from trtkit.graph.surgery import Writer
 from trtkit.graph.tensors import Shape
 from trtkit.isolation.job import stage
+from trtkit.linter import hazards
 from trtkit.linter.table_check import check
 from trtkit.releases.targets import Target
 
@@ -44,7 +45,8 @@ def try_run(source: Source, feeds: Feeds) -> None:
 
 def lint_tables(model: onnx.ModelProto, target: Target, infer: bool) -> list[Finding]:
     """The findings of `lint`'s support tables for a model."""
-    return check(model, target, infer=infer)
+    known = hazards.in_constants(model) + (hazards.of_baked_batch(model) if infer else [])
+    return check(model, target, infer=infer) + known
 
 
 def to_fp16(source: Source) -> onnx.ModelProto:

@@ -16,6 +16,7 @@ from trtkit.crash.result import Step, Triage
 from trtkit.crash.testers import CommandTester, TensorRTTester, Tester
 from trtkit.crash.trial import Trial
 from trtkit.findings import Finding, note
+from trtkit.linter import hazards
 
 _MAX_ATTEMPTS = 10
 _QUICK_SECONDS = 5.0
@@ -42,8 +43,10 @@ class Investigation:
         self._case, self.model_findings = model_checks.check(self._session, self._case, result)
         if result.failure is None:
             self._reproduce(attempts)
+        if result.verdict == "healthy" and isinstance(tester, TensorRTTester):
+            self._check_beyond_the_sample(repair)
         ladder = None
-        if result.failures and result.failure:
+        if result.failures and result.failure and not result.model_at_fault:
             ladder = self._climb(result.failure) if isinstance(tester, TensorRTTester) else None
             self._reduction = Reduction(tester, ladder.lowest if ladder else self._case, result.failure, self._tries())
             self._locate(self._reduction, gdb)
@@ -60,6 +63,8 @@ class Investigation:
     def conclude(self) -> None:
         """Put the smallest failing model so far into the result. It starts no process."""
         result, tester = self._result, self._tester
+        if isinstance(tester, TensorRTTester) and (last := result.failure or result.success) and last.outputs:
+            result.checks["outputs"] = last.outputs
         if tester.cannot_run and result.verdict == "healthy":
             message = "the engine was built, but not run"
             self.advice.append(note("check-skipped", message, evidence=tester.cannot_run))
@@ -86,6 +91,36 @@ class Investigation:
             self._session.announce("reproduce", f"attempt {len(trials) + 1}")
             trials.append(self._tester(self._case))
             result.count(trials[-1])
+
+    def _check_beyond_the_sample(self, repair: bool) -> None:
+        """A model that passes at one shape may fail at the ends of its profiles, or have a fault that is known."""
+        case, result, target = self._case, self._result, self._tester.target()
+        self._session.announce("check", "known faults")
+        known = (target and self._session.call(graph_jobs.lint_tables, case.model, target, True)) or []
+        known = hazards.relevant(known, case.options.precision)
+        varies = any(limits.min[0] != limits.max[0] for profile in case.profiles for limits in profile.values())
+        stops = [finding for finding in self.model_findings if finding.code == "shape-mismatch"]
+        baked = [finding for finding in known if finding.code == "export-baked-shape" and (varies or stops)]
+        self.model_findings = [item for item in (*known, *self.model_findings) if item not in (*baked, *stops)]
+        if baked or stops:  # ONNX Runtime shows these, so there is nothing for TensorRT to reduce
+            findings = tuple(replace(finding, severity="error") for finding in (*baked, *stops))
+            self._fail(Trial("refusal" if stops else "wrong-output", "run", 0, findings))
+            result.model_at_fault = True
+            if baked and repair:
+                result.repaired = RepairSearch(self._tester, result.repairs).free_batch(case)
+            return
+        for title, at_end in case.at_ends() if not self._tester.cannot_run or case.options.precision == "fp16" else ():
+            self._session.announce("reproduce", title)
+            if not (trial := self._tester(at_end)).passed:
+                self._case = at_end
+                self.advice.append(note("breaking-step", f"it works at the opt shapes, but not at {title}"))
+                return self._fail(trial)
+
+    def _fail(self, trial: Trial) -> None:
+        """Start the count again, since the attempts that passed were on other input."""
+        result = self._result
+        result.attempts, result.success = 0, None
+        result.count(trial)
 
     def _tries(self) -> int:
         """How often to try each subgraph, so that an intermittent failure is unlikely to be missed."""
@@ -121,6 +156,9 @@ class Investigation:
             self._session.announce("reduce", "under gdb")
             result.failure = tester.with_stack(reduction.minimal, reduction.first)
         if target := tester.target():
+            if reduction.first.ending == "wrong-output":  # the cause may lie before the nodes in which it shows
+                whole = self._session.call(graph_jobs.lint_tables, self._case.model, target, True) or []
+                self.model_findings[:0] = hazards.relevant(whole, self._case.options.precision)
             for infer in (True, False):  # shape inference may crash on it too
                 known = self._session.call(graph_jobs.lint_tables, reduction.minimal.model, target, infer)
                 if known is not None:

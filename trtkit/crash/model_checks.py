@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from dataclasses import replace
 from typing import Any
 
 from trtkit.crash import graph_jobs
-from trtkit.crash.case import Case, fixed_range
+from trtkit.crash.case import Case
 from trtkit.crash.result import Triage
 from trtkit.crash.session import Session
 from trtkit.engine import profiles
@@ -16,8 +14,6 @@ from trtkit.findings import Finding, note, warning
 from trtkit.graph import validation
 from trtkit.graph.samples import guess_shapes
 from trtkit.isolation.outcome import Outcome
-
-_MAX_ITEMS = 1 << 24
 
 
 def check(session: Session, case: Case, result: Triage) -> tuple[Case, list[Finding]]:
@@ -74,14 +70,10 @@ def _run(session: Session, guesses: list[Case]) -> tuple[Case, str, list[Finding
 
 def _run_at_min_and_max(session: Session, case: Case) -> list[Finding]:
     """TensorRT builds a model that works only at the `opt` shapes, and it then fails on the others."""
-    for number, end in itertools.product(range(len(case.profiles)), ("min", "max")):
-        sizes = case.sizes(end, number)
-        if sizes == case.sizes() or sum(map(math.prod, sizes.values())) > _MAX_ITEMS:
-            continue
-        feeds = replace(case, profiles=[{name: fixed_range(size) for name, size in sizes.items()}], feeds=None).sample()
-        causes = session.outcome(graph_jobs.try_run, case.source, feeds).findings if feeds else ()
+    for title, at_end in case.at_ends():
+        causes = session.outcome(graph_jobs.try_run, case.source, at_end.feeds).findings
         if causes and causes[0].code == "run-failed":
-            message = f"ONNX Runtime cannot run the model at the {end} shapes of profile {number}"
+            message = f"ONNX Runtime cannot run the model at {title}"
             advice = "narrow the profile, or export the model with those axes dynamic"
             return [warning("shape-mismatch", message, evidence=causes[0].evidence, help=advice)]
     return []

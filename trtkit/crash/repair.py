@@ -13,7 +13,7 @@ from trtkit.crash.result import Step
 from trtkit.crash.testers import Tester
 from trtkit.crash.trial import Trial
 from trtkit.findings import Report
-from trtkit.graph.edits import constants, opsets, precision
+from trtkit.graph.edits import axes, constants, opsets, precision
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.edits.result import Edit
 from trtkit.graph.rewrites import registry
@@ -53,6 +53,19 @@ class RepairSearch:
             reduction, simplify = Reduction(self._tester, case, trial), True
             reduction.reduce()
         return None
+
+    def free_batch(self, case: Case) -> Edit | None:
+        """The repair for a batch size that is written into the graph."""
+        name = "free the batch size"
+        self._session.announce("repair", name)
+        draft = self._session.call(axes.resize, case.source, {0: None})
+        verified = draft and self._session.call(repair_jobs.verify, case.source, draft, None)
+        trial = self._tester.cached(case.with_model(draft.model)) if draft and verified else None
+        works = bool(trial and trial.passed)
+        self._steps.append(Step(name, f"{trial}; outputs match" if works else "still fails", works))
+        if not (draft and verified and works):
+            return None
+        return Edit(draft.model, case.source, draft.changes, verified.differences, Report(verified.findings))
 
     def _find_fix(self, case: Case, reduction: Reduction, simplify: bool) -> tuple[Edit, Case, Trial] | None:
         """The first repair after which the model passes; otherwise the first after which it fails differently."""

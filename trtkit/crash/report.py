@@ -57,6 +57,8 @@ def _environment_findings(result: Triage) -> Iterator[Finding]:
 
 
 def _failure_findings(result: Triage, failure: Trial, model_findings: Sequence[Finding]) -> Iterator[Finding]:
+    from trtkit.linter import hazards
+
     cause, *rest = failure.findings
     if result.specimen and result.specimen.trial.ending == "wrong-output":
         alone = result.specimen.trial.findings[0].evidence
@@ -65,6 +67,14 @@ def _failure_findings(result: Triage, failure: Trial, model_findings: Sequence[F
         cause = replace(cause, where=result.guilty())
     if not cause.help:
         cause = replace(cause, help=_help(result, failure, model_findings))
+    # A fault that is known to give wrong results comes before the wrong results.
+    wrong = failure.ending == "wrong-output"
+    causes = [
+        item
+        for item in hazards.relevant(model_findings, "fp16" if cause.code == "output-not-finite" else "fp32")
+        if wrong
+    ]
+    yield from (replace(finding, severity="error") for finding in causes)
     yield cause
     if result.verdict == "intermittent":
         evidence = f"it failed in {result.failures} of {plural(result.attempts, 'attempt')}"
@@ -76,7 +86,7 @@ def _failure_findings(result: Triage, failure: Trial, model_findings: Sequence[F
         message = "a known-good model of one node fails in the same way, so there is nothing to reduce"
         yield warning("model-not-at-fault", message, help="look at the settings, the plugins and `trtkit doctor`")
     yield from rest[:_MAX_OTHER_FINDINGS]
-    reported = {(finding.code, finding.where) for finding in (cause, *rest)}
+    reported = {(finding.code, finding.where) for finding in (*causes, cause, *rest)}
     firsts = {
         finding.code: finding for finding in reversed(model_findings)
     }  # several checks often report the same problem

@@ -189,14 +189,18 @@ class TensorRTTester(Tester):
         if feeds is None or outputs is None:
             return built
         runner = "ONNX Runtime on the CPU, in FP16," if in_fp16 else "ONNX Runtime on the CPU"
-        return self._check_outputs(case, feeds, outputs, built, runner)
+        trial = self._check_outputs(case, feeds, outputs, built, runner)
+        if trial.passed:
+            return replace(trial, outputs=f"not established: the engine was not run, though {runner} finds no fault")
+        return trial
 
     def _check_outputs(self, case: Case, feeds: Feeds, outputs: Feeds, built: Trial, runner: str) -> Trial:
         if any(np.isnan(array).any() for array in feeds.values() if array.dtype.kind == "f"):
             return built  # a subgraph whose input has NaN did not produce it
         is_random = any(node.op_type.startswith(_RANDOM_OPS) for node in all_nodes(case.model))
         expected = {} if is_random else self.session.call(graph_jobs.evaluate, case.source, feeds) or {}
-        findings = tuple(_compare(case, feeds, expected, outputs, runner))
+        found, verdict = _compare(case, feeds, expected, outputs, runner)
+        findings, built = tuple(found), replace(built, outputs=verdict)
         if findings and findings[0].severity == "error":
             # A mismatch may be caused by an overflow upstream, but a mismatch upstream does not explain NaN.
             marks = (findings[0].code, "output-mismatch")
@@ -209,8 +213,8 @@ _NOT_COMPARED = Finding(
 )
 
 
-def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: str) -> list[Finding]:
-    """An error if the outputs do not match, by the rules of `compare`; otherwise any caveats.
+def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: str) -> tuple[list[Finding], str]:
+    """An error if the outputs do not match, by the rules of `compare`, or else any caveats; and the verdict in words.
 
     On random input NaN may be right, so it counts only where the reference has none. On real input it is wrong.
     """
@@ -221,17 +225,21 @@ def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: 
             evidence = f"{count:,} of {array.size:,} values of `{name}`"
             if reference.dtype.kind == "f" and np.isnan(reference).any():
                 evidence += ", in the FP32 reference too"
-            return [error("output-not-finite", f"{runner} gives NaN", evidence=evidence)]
+            return [error("output-not-finite", f"{runner} gives NaN", evidence=evidence)], "wrong: they contain NaN"
         if reference.dtype.kind == "f" and reference.shape == array.shape:
             outputs[name] = np.where(np.isnan(reference), np.nan, array)
     comparator = Comparator(TOLERANCES[case.options.precision], case.source.metadata, equal_nan=True)
     comparator.add({name: array for name, array in expected.items() if name in outputs}, outputs, feeds)
+    kind = "the given" if case.own_feeds else "random"
+    verdict = f"{comparator.verdict}, by {comparator.basis} that {runner} computed from {kind} input"
     if not (errors := comparator.errors):
-        return [caveat for caveat in comparator.caveats if caveat.code == "weak-evidence"]
+        return [replace(caveat, code="weak-evidence", severity="warning") for caveat in comparator.caveats], verdict
     evidence = f"{errors[0].message}: {errors[0].evidence}"
     if errors[0].code == "output-not-finite":
-        return [error("output-not-finite", f"{runner} gives NaN or infinity", evidence=evidence)]
-    return [error("output-mismatch", f"{runner} gives outputs that do not match the reference", evidence=evidence)]
+        return [error("output-not-finite", f"{runner} gives NaN or infinity", evidence=evidence)], verdict
+    return [
+        error("output-mismatch", f"{runner} gives outputs that do not match the reference", evidence=evidence)
+    ], verdict
 
 
 def names_in(model: onnx.ModelProto) -> set[str]:

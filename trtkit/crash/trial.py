@@ -42,6 +42,7 @@ class Trial:
     python_stack: str = field(default="", repr=False)
     native_stack: tuple[str, ...] = field(default=(), repr=False)
     library: str = ""
+    outputs: str = ""  # the verdict on them, and what it rests on
 
     @property
     def passed(self) -> bool:

@@ -7,6 +7,7 @@ from trtkit.findings import Report, TrtkitError
 from trtkit.graph.edits.api import to_fp16
 from trtkit.graph.edits.result import Edit
 from trtkit.graph.source import Source
+from trtkit.releases.targets import resolve
 from trtkit.repair.calibration import Calibration
 from trtkit.repair.fix import fix
 
@@ -24,7 +25,10 @@ def prepare(source: Source, target: str | None, linted: Report, precision: str, 
             edit = fix(source, target=target, **given)
         current = Source(edit.model) if edit else source
         converts = precision == "fp16" and source.precision == "fp32"
-        if converts and (feeds := Calibration(source, **given).fitted(current, _MAX_RANGE_SAMPLES)):
+        feeds = Calibration(source, **given).fitted(current, _MAX_RANGE_SAMPLES) if converts else None
+        # Random input is a poor guide, but better than none where TensorRT will not choose precisions itself.
+        at_risk = "fp16-overflow" in linted.codes or resolve(target).has_feature("strong-types")
+        if converts and (feeds or at_risk):
             in_fp16 = to_fp16(current, feeds)
             if "fp16-overflow" in in_fp16.report.codes:  # otherwise the builder's own choice of precisions is faster
                 edit = edit.then(in_fp16) if edit else in_fp16

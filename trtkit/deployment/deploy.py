@@ -15,9 +15,12 @@ from trtkit.deployment.stages import DeployStages
 from trtkit.engine import profiles
 from trtkit.engine.options import Options
 from trtkit.files import PathLike
+from trtkit.findings import failure
 from trtkit.graph import source as sources
 from trtkit.graph.samples import on_host
 from trtkit.isolation.progress import Progress
+
+REQUIREMENTS = ("built", "verified")
 
 
 def deploy(
@@ -33,11 +36,13 @@ def deploy(
     flavour: str | None = None,
     timeout: float | None = 3600,
     progress: Callable[[Progress], None] | None = None,
+    require: str | None = None,
 ) -> Deployment:
     """Export, check, fix, build, verify and benchmark a model, as far as this machine allows, and write an HTML report.
 
     A stage that fails is recorded in the result and in `report.html`; call `require()` on the result to raise it.
-    A stage that needs a GPU or TensorRT is skipped where there is none.
+    A stage that needs a GPU or TensorRT is skipped where there is none, unless `require` or `flavour` asks for it.
+    Without a GPU, the graph that was built is checked on the CPU.
 
     Args:
         model: an ONNX model, or the path of Ultralytics weights.
@@ -51,6 +56,7 @@ def deploy(
         flavour: "tensorrt" or "rtx", if both are installed.
         timeout: seconds for each stage.
         progress: called at the start of each stage, and during the build.
+        require: "built" or "verified". It is an error if `deploy` does not get that far, for whatever reason.
 
     Returns:
         A `Deployment` with the result of each stage, and the paths of the ONNX model, the engine and the report.
@@ -65,6 +71,8 @@ def deploy(
         ('mnist-fp32.engine', 'ok')
     """
     Options(precision)
+    if require not in (None, *REQUIREMENTS):
+        raise failure("invalid-argument", f"require must be {' or '.join(REQUIREMENTS)}, not {require!r}")
     path = files.readable(model, "onnx-invalid") if isinstance(model, files.PATHS) else None
     stem = path.stem if path else "model"
     folder = Path(f"{stem}-deploy" if output is None else output).expanduser()
@@ -76,6 +84,6 @@ def deploy(
     samples = jobs.Samples(on_host(feeds), labels, images, {})
     ranges, libraries = profiles.parse(shapes), files.plugin_files(plugins)
     stages = DeployStages(model, folder, stem, precision, ranges, samples, libraries, flavour, timeout, progress)
-    result = stages.run(path.name if path else "a model")
+    result = stages.run(path.name if path else "a model", require)
     files.write(result.html, result.page())
     return result

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from trtkit.engine.load import load
+from trtkit.engine.profiles import Profile
 from trtkit.engine.runner import Runner
-from trtkit.findings import TrtkitError, failure
+from trtkit.findings import Report, TrtkitError, failure
+from trtkit.graph import fp16
 from trtkit.graph.samples import as_samples
+from trtkit.graph.source import Model, read
 from trtkit.graph.tensors import Shape, is_float
 from trtkit.isolation.job import stage
 from trtkit.measure.benchmark import Timing, benchmark
@@ -43,26 +46,49 @@ class Samples:
         return runner.sample(self.shapes) if self.feeds is None else as_samples(self.feeds)[0]
 
 
-def try_model(model: Path, samples: Samples) -> tuple[str, str]:
+def try_model(model: Model, samples: Samples) -> tuple[str, str]:
     """Run the ONNX model. Returns a one-line summary, and an HTML image if there is one."""
     stage("load")
     with load(model) as runner:
         stage("run")
         for name, array in runner.run(samples.first(runner)).items():
-            if not samples.is_random and is_float(array.dtype) and np.isnan(array).any():
-                message = f"output `{name}` contains NaN before any conversion"
-                raise failure("output-not-finite", message, help="check the weights and the sample input")
+            if not is_float(array.dtype) or not array.size:
+                continue
+            # Random input may be outside the model's domain here and there, but not everywhere.
+            if not np.isfinite(array).any() or (not samples.is_random and np.isnan(array).any()):
+                what = "contains NaN" if np.isnan(array).any() else "is infinite throughout"
+                message = f"output `{name}` {what} before any conversion"
+                advice = "check the weights; if the model needs particular input, give a sample of it"
+                raise failure("output-not-finite", message, help=advice)
         result, picture = _describe_predictions(runner, samples)
         return f"runs in {runner.backend}{result}", picture
 
 
-def verify(model: Path, engine: Path, samples: Samples, plugins: list[Path]) -> tuple[Comparison, str, str]:
+def verify(model: Model, engine: Path, samples: Samples, plugins: list[Path]) -> tuple[Comparison, str, str]:
     stage("load")
     with load(engine, plugins=plugins) as runner:
         stage("run")
-        comparison = compare(model, runner, samples.feeds, images=samples.images)
+        comparison = _compared(model, runner, samples, [])
         summary, picture = _describe_predictions(runner, samples) if comparison.passed else ("", "")
         return comparison, summary, picture
+
+
+def verify_graph(model: Model, built: Path, in_fp16: bool, samples: Samples, ranges: list[Profile]) -> Comparison:
+    """Run in ONNX Runtime what the builder was given: `built`, converted as the builder converts it if `in_fp16`."""
+    stage("load")
+    source = read(built)
+    with load(fp16.convert(source)[0] if in_fp16 and source.precision == "fp32" else source) as runner:
+        stage("run")
+        runner.name = "the graph that was built"
+        return _compared(model, runner, samples, ranges)
+
+
+def _compared(model: Model, candidate: Runner, samples: Samples, ranges: list[Profile]) -> Comparison:
+    comparison = compare(model, candidate, samples.feeds, images=samples.images, shapes=ranges)
+    said_already = ("weak-evidence", "note")  # that the input is random
+    return replace(
+        comparison, report=Report(item for item in comparison.report if (item.code, item.severity) != said_already)
+    )
 
 
 def time_engine(engine: Path, samples: Samples, plugins: list[Path]) -> list[Timing]:
@@ -77,7 +103,7 @@ def time_engine(engine: Path, samples: Samples, plugins: list[Path]) -> list[Tim
         return timings
 
 
-def time_model(model: Path, samples: Samples) -> Timing:
+def time_model(model: Model, samples: Samples) -> Timing:
     stage("run")
     with load(model) as runner:
         return benchmark(runner, samples.first(runner), seconds=2)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from trtkit import __version__
 from trtkit.findings import Report, markup, terminal
 from trtkit.findings.result import Result
+from trtkit.graph.outputs.evidence import Verdict
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Deployment(Result):
         engine: the engine file, or None if none was built.
         html: the HTML report's file.
         report: the findings of all stages.
-        verified: whether the engine ran on this machine and its outputs matched the ONNX model's.
+        verdict: "right" or "wrong" for the engine's outputs, or "not established".
+        basis: what the verdict rests on.
+        verified: whether the verdict is "right": the engine ran here, and its outputs matched the ONNX model's.
     """
 
     name: str
@@ -52,6 +55,8 @@ class Deployment(Result):
     engine: Path | None
     html: Path
     report: Report
+    verdict: Verdict = "not established"
+    basis: str = ""
 
     def stage(self, name: str) -> Stage:
         """The stage called `name`: environment, export, lint, check, fix, build, verify or benchmark."""
@@ -60,7 +65,7 @@ class Deployment(Result):
     @property
     def verified(self) -> bool:
         """Whether the engine ran on this machine and its outputs matched the ONNX model's."""
-        return self.stage("verify").status == "ok"
+        return self.verdict == "right"
 
     def headline(self) -> str:
         """The outcome in one sentence."""
@@ -68,21 +73,26 @@ class Deployment(Result):
             return f"The {failed.name} stage failed."
         if self.verified:
             return "The engine was built, and its outputs match the ONNX model's."
+        if self.stage("verify").status == "ok":
+            return "The engine was built and runs, but the samples do not establish that it is right."
         if self.engine:
             return "The engine was built, but has not been verified on this machine."
         if self.stage("check").status != "ok":
             return "The model could be neither run nor built on this machine."
         return "The model runs, but no engine could be built on this machine."
 
+    def _conclusion(self) -> str:
+        return f"{self.headline()} Verdict: {self.verdict} ({self.basis})."
+
     def _rows(self) -> list[tuple[str, str, str]]:
         return [(stage.name, stage.status, stage.summary) for stage in self.stages]
 
     def to_text(self) -> str:
         paths = [(label, path) for label, path in (("engine", self.engine), ("report", self.html)) if path]
-        return "\n\n".join([self.headline(), terminal.table((), self._rows()), terminal.table((), paths)])
+        return "\n\n".join([self._conclusion(), terminal.table((), self._rows()), terminal.table((), paths)])
 
     def _overview(self) -> str:
-        return markup.paragraph(self.headline()) + markup.table(("stage", "status", "result"), self._rows())
+        return markup.paragraph(self._conclusion()) + markup.table(("stage", "status", "result"), self._rows())
 
     def _details(self) -> str:
         return "".join(
@@ -107,6 +117,8 @@ class Deployment(Result):
         return {
             **self.report.to_dict(),
             "verified": self.verified,
+            "verdict": self.verdict,
+            "basis": self.basis,
             "stages": [stage.to_dict() for stage in self.stages],
             **{key: None if path is None else str(path) for key, path in paths.items()},
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import time
@@ -20,21 +21,25 @@ from trtkit.engine.identity import identify
 from trtkit.environment.doctor import doctor
 from trtkit.exporter.export import export
 from trtkit.exporter.yolo import is_checkpoint
-from trtkit.findings import Finding, Report, TrtkitError, as_warning, failure
+from trtkit.findings import Finding, Report, TrtkitError, as_warning, error, failure, note
 from trtkit.findings.result import Result
 from trtkit.findings.terminal import plural
 from trtkit.graph import source as sources
 from trtkit.graph import validation
+from trtkit.graph.edits.api import set_batch
+from trtkit.graph.outputs.evidence import Verdict
 from trtkit.graph.samples import usual_shape
 from trtkit.isolation import calls
 from trtkit.isolation.progress import Progress
 from trtkit.linter.lint import lint
+from trtkit.measure.comparison.result import Comparison
 from trtkit.releases import flavours
 from trtkit.releases.targets import resolve
 from trtkit.vision.tasks import image_feeds
 
 # These say what the machine lacks, not what is wrong with the model: the stage is skipped, and the rest still run.
 _SKIP_CODES = ("tensorrt-missing", "no-gpu", "gpu-arch-unsupported", "reference-unavailable")
+_PHOTO_TASKS = ("detect", "segment", "pose", "obb")  # as Ultralytics calls them
 _MAX_RUN_SECONDS = 300
 _ORDER = ("environment", "export", "lint", "check", "fix", "build", "verify", "benchmark")
 
@@ -63,14 +68,37 @@ class DeployStages:
     source: sources.Source | None = None
     linted: Report = field(default_factory=Report)
     onnx: Path | None = None
+    reference: sources.Model | None = None  # what the engine should compute
     fixed: Path | None = None
     engine: Path | None = None
+    verdict: Verdict = "not established"
+    basis: str = "the engine was not run"
 
-    def run(self, model_name: str) -> Deployment:
+    def run(self, model_name: str, require: str | None) -> Deployment:
         for name in _ORDER:
             self._run_stage(name)
-        html = self.folder / "report.html"
-        return Deployment(model_name, list(self.stages.values()), self.onnx, self.engine, html, Report(self.findings))
+        report = Report([*self._lint_findings(), *self.findings, *self._unmet(require)])
+        stages, html = list(self.stages.values()), self.folder / "report.html"
+        return Deployment(model_name, stages, self.onnx, self.engine, html, report, self.verdict, self.basis)
+
+    def _lint_findings(self) -> list[Finding]:
+        """What `lint` found and no edit repaired. Its errors are predictions, which an engine refutes."""
+        if self.engine:
+            return list(map(as_warning, self.linted))
+        if errors := self.linted.errors:
+            self.stages["lint"] = replace(self.stages["lint"], status="failed", summary=errors[0].message)
+        predicted = {(finding.code, finding.where) for finding in errors}
+        self.findings = [finding for finding in self.findings if (finding.code, finding.where) not in predicted]
+        return list(self.linted)
+
+    def _unmet(self, require: str | None) -> list[Finding]:
+        if require and not self.engine:
+            stage, what = self.stages["build"], "an engine was required, and none was built"
+        elif require == "verified" and self.verdict != "right":
+            stage, what = self.stages["verify"], f"a verified engine was required, and the verdict is: {self.verdict}"
+        else:
+            return []
+        return [error("requirement-unmet", what, where=f"the {stage.name} stage", evidence=stage.summary)]
 
     def _run_stage(self, name: str) -> None:
         started = time.monotonic()
@@ -83,7 +111,8 @@ class DeployStages:
         except TrtkitError as problem:
             skipped = problem.code in _SKIP_CODES
             stage = Stage(name, "skipped" if skipped else "failed", problem.report[0].message)
-            self.findings += map(as_warning, problem.report) if skipped else problem.report
+            asked_for = problem.code == "tensorrt-missing" and self.flavour
+            self.findings += map(as_warning, problem.report) if skipped and not asked_for else problem.report
         self.findings += [finding for result in stage.results for finding in result.report]
         self.stages[name] = replace(stage, seconds=time.monotonic() - started)
 
@@ -130,7 +159,11 @@ class DeployStages:
         self.source = source = sources.read(self.model)
         Report(validation.check(source)).require()
         self.onnx = source.files[0] if source.files else sources.save(source.proto, self.folder / f"{self.stem}.onnx")
-        self.linted = _without_skip_note(lint(source, self._target(), judge="tables"))
+        self.linted = _without_skip_note(lint(source, self._target(), judge="tables", plugins=self.plugins))
+        self.reference = self.onnx
+        if "export-baked-shape" in self.linted.codes:  # the model itself is right for one batch size only
+            with contextlib.suppress(TrtkitError):
+                self.reference = set_batch(source, "dynamic").model
         count = len(self.linted.errors + self.linted.warnings)
         problems = plural(count, "problem") if count else "no problems"
         return Stage("lint", "ok", f"{problems} for {resolve(self._target()).title}")
@@ -145,9 +178,12 @@ class DeployStages:
         self.ranges = self.ranges or self._default_ranges(source)
         profiles.check(source, self.ranges, []).require()
         self.samples = replace(self.samples, shapes=profiles.opt_shapes(self.ranges))
-        if self.samples.is_random and source.metadata.get("task") == "detect":
+        if self.samples.is_random and source.metadata.get("task") in _PHOTO_TASKS:
             self.samples = replace(self.samples, images=_ultralytics_photos())
-        summary, picture = self._in_child("ONNX Runtime", jobs.try_model, self.onnx, self.samples)
+        if self.samples.is_random:
+            advice = "give real samples: overflow and lost accuracy may show only on them"
+            self.findings.append(note("weak-evidence", "the model was checked on random input", help=advice))
+        summary, picture = self._in_child("ONNX Runtime", jobs.try_model, self.reference, self.samples)
         return Stage("check", "ok", summary, picture=picture)
 
     def _default_ranges(self, source: sources.Source) -> list[profiles.Profile]:
@@ -167,15 +203,15 @@ class DeployStages:
     def fix(self) -> Stage:
         original = self._need_model()
         assert self.source
-        try:
-            edit = prepare(self.source, self._target(), self.linted, self.precision, self.samples)
-        finally:
-            self.findings += map(as_warning, self.linted)
+        edit = prepare(self.source, self._target(), self.linted, self.precision, self.samples)
         if edit is None:
-            raise _Skipped("the model needs no change")
-        if self.linted.errors or self.linted.warnings:  # the edit's report has those that remain
-            self.findings = [finding for finding in self.findings if finding not in map(as_warning, self.linted)]
-        edit = replace(edit, original=sources.read(original), report=_without_skip_note(map(as_warning, edit.report)))
+            problems = self.linted.errors or self.linted.warnings
+            raise _Skipped("no repair is known for what lint found" if problems else "the model needs no change")
+        self.linted = _without_skip_note(lint(edit, self._target(), judge="tables", plugins=self.plugins))
+        if "fp16-overflow" in edit.report.codes:
+            self.linted = Report(finding for finding in self.linted if finding.code != "fp16-overflow")
+        others = (finding for finding in _without_skip_note(edit.report) if finding not in self.linted.findings)
+        edit = replace(edit, original=sources.read(original), report=Report(map(as_warning, others)))
         edit = edit.save(self.folder / f"{self.stem}-fixed-{self.precision}.onnx")
         self.fixed = edit.path
         return Stage("fix", "ok", f"{plural(len(edit.changes), 'change')}. {edit.summary()}", results=[edit])
@@ -204,21 +240,42 @@ class DeployStages:
 
     def verify(self) -> Stage:
         self._need("build")
-        if not self.identity["gpu"]:
-            advice = "run this again on the machine that will use the engine"
-            raise failure("no-gpu", "there is no GPU to run the engine on", help=advice)
-        self._need("check")
-        comparison, predictions, picture = self._in_child(
-            "TensorRT", jobs.verify, self.onnx, self.engine, self.samples, self.plugins
-        )
-        summary = (
-            comparison.task.summary if comparison.task else f"{plural(len(comparison.outputs), 'output')} compared"
-        )
+        try:
+            if not self.identity["gpu"]:
+                advice = "run this again on the machine that will use the engine"
+                raise failure("no-gpu", "there is no GPU to run the engine on", help=advice)
+            self._need("check")
+            comparison, predictions, picture = self._in_child(
+                "TensorRT", jobs.verify, self.reference, self.engine, self.samples, self.plugins
+            )
+        except TrtkitError as problem:
+            if problem.code not in _SKIP_CODES or self.stages["check"].status != "ok":
+                raise
+            self.findings += map(as_warning, problem.report)
+            return self._verify_on_cpu(problem.report[0].message)
+        self.verdict, self.basis = comparison.verdict, comparison.basis
         status: Literal["ok", "failed"] = "ok" if comparison.passed else "failed"
-        return Stage("verify", status, summary + predictions, results=[comparison], picture=picture)
+        return Stage("verify", status, _outcome(comparison) + predictions, results=[comparison], picture=picture)
+
+    def _verify_on_cpu(self, reason: str) -> Stage:
+        """The graph that TensorRT was given can show that the engine is wrong, though never that it is right."""
+        converted = self.precision == "fp16" and resolve(self._target()).has_feature("strong-types")
+        built = self.fixed or self.onnx
+        arguments = (self.reference, built, converted, self.samples, self.ranges)
+        comparison: Comparison = self._in_child("ONNX Runtime", jobs.verify_graph, *arguments)
+        if not converted and built == self.reference:  # it was compared with itself, which only shows that it runs
+            self.findings += [as_warning(finding) for finding in comparison.report if finding.severity != "note"]
+            raise _Skipped(f"{reason}; the graph that was built is the model itself")
+        self.basis = f"the engine was not run; on the CPU, its graph gave {comparison.basis}"
+        summary = f"{reason}; on the CPU, the graph that was built is {_outcome(comparison)}"
+        if comparison.verdict == "wrong":
+            self.verdict = "wrong"
+            return Stage("verify", "failed", summary, results=[comparison])
+        weakened = replace(comparison, report=Report(map(as_warning, comparison.report)))
+        return Stage("verify", "skipped", summary, results=[weakened])
 
     def benchmark(self) -> Stage:
-        model = self._need_model()
+        self._need_model()
         timings: list[Result] = []
         summaries = []
         gpu_unsupported = any(item.code == "gpu-arch-unsupported" for item in self.findings)
@@ -227,7 +284,7 @@ class DeployStages:
             summaries.append(f"engine {on_gpu[0].median_ms:.3f} ms with copies, {on_gpu[1].median_ms:.3f} ms alone")
             timings += on_gpu
         if self.stages["check"].status == "ok":
-            on_cpu = self._in_child("ONNX Runtime", jobs.time_model, model, self.samples)
+            on_cpu = self._in_child("ONNX Runtime", jobs.time_model, self.reference, self.samples)
             summaries.append(f"ONNX Runtime on the CPU {on_cpu.median_ms:.3f} ms")
             if not timings:
                 summaries.append("no engine was timed")
@@ -235,6 +292,10 @@ class DeployStages:
         if not timings:
             raise _Skipped("nothing here can run the model")
         return Stage("benchmark", "ok", "; ".join(summaries), results=timings)
+
+
+def _outcome(comparison: Comparison) -> str:
+    return f"{comparison.verdict}: {comparison.task.summary if comparison.task else comparison.basis}"
 
 
 def _ultralytics_photos() -> list[Path] | None:

@@ -148,6 +148,10 @@ class ModuleExporter:
                 expected = self._run(inputs)
                 if all(np.isfinite(array).all() for array in expected):
                     yield self._case("values", title, inputs, expected)
+        single = self._resized_example(lambda axis, size: 1 if axis == 0 else size)
+        if any(one.shape != other.shape for one, other in zip(single, self._example, strict=True)):
+            with contextlib.suppress(Exception):  # `squeeze` treats a batch of one differently, and the module may too
+                yield self._case("shape", "a batch of one", single, self._run(single))
         if self._axes:
             inputs = self._resized_example(lambda axis, size: size + 2 if axis == 0 else size * 2)
             title = "shape " + " and ".join(str(tuple(tensor.shape)) for tensor in inputs)
@@ -163,7 +167,7 @@ class ModuleExporter:
                 ) from problem
 
     def _resized_example(self, new_size: Any) -> list[Any]:
-        """The example with its dynamic axes longer, filled by repeating it. Axes of one name stay equal."""
+        """The example with its dynamic axes resized, and filled by repeating it. Axes of one name stay equal."""
         inputs = []
         sizes: dict[str, int] = {}
         for name, tensor in zip(self._inputs, self._example, strict=True):
@@ -172,7 +176,7 @@ class ModuleExporter:
                 indices = self._torch.arange(size, device=tensor.device)
                 longer = tensor.index_select(axis, indices % tensor.shape[axis])
                 if tensor.is_floating_point():  # identical copies would hide data mixed between them
-                    scale = (1 - 0.1 * (indices // tensor.shape[axis])).to(tensor)
+                    scale = (0.7 ** (indices // tensor.shape[axis])).to(tensor)
                     longer = longer * scale.reshape(-1, *[1] * (tensor.dim() - axis - 1))
                 tensor = longer
             inputs.append(tensor)

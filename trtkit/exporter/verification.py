@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from trtkit.findings import Finding, TrtkitError, failure
 from trtkit.findings.terminal import plural
+from trtkit.graph.edits.verification import Verification
 from trtkit.graph.outputs.comparator import Comparator
-from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.outputs.tolerance import EXPORT, EXPORT_FP16
 from trtkit.graph.reference import open_session
 from trtkit.graph.source import Source
@@ -57,7 +57,7 @@ def _mismatch(case: ExportCheck, evidence: str) -> TrtkitError:
     return failure(code, message, where=case.title, evidence=evidence, help=advice)
 
 
-def check(source: Source, cases: list[ExportCheck]) -> list[Difference]:
+def check(source: Source, cases: list[ExportCheck]) -> Verification:
     """Run each case in ONNX Runtime, and raise at the first mismatch. For a child process."""
     stage("load")
     session, _ = open_session(source)
@@ -74,4 +74,5 @@ def check(source: Source, cases: list[ExportCheck]) -> list[Difference]:
         comparator.add(expected, actual, case.feeds)
         if errors := comparator.errors:
             raise _mismatch(case, f"{errors[0].message}: {errors[0].evidence}")
-    return comparator.differences
+    doubts = [replace(caveat, code="weak-evidence", severity="warning") for caveat in comparator.caveats]
+    return Verification(comparator.differences, doubts, f"{comparator.basis} from {plural(len(cases), 'input')}")

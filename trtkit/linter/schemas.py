@@ -111,7 +111,8 @@ def check_types(node: NodeFacts, known: Definition, target: Target) -> Iterator[
         other = first.setdefault(operand.group, index) if operand.group else index
         if node[other].dtype != fact.dtype:
             pair = {fact.type_name, node[other].type_name}
-            converted = pair in ({"FLOAT", "FLOAT16"}, {"INT32", "INT64"}) and not target.has_feature("strong-types")
+            narrowed = pair == {"INT32", "INT64"} and not target.has_feature("int64")  # then both are INT32
+            converted = narrowed or (pair == {"FLOAT", "FLOAT16"} and not target.has_feature("strong-types"))
             report = warning if converted or pair == {"FLOAT", "DOUBLE"} else error
             yield report(
                 "onnx-invalid",

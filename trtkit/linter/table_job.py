@@ -7,6 +7,7 @@ import contextlib
 from trtkit.graph import external_data, initializers
 from trtkit.graph import source as sources
 from trtkit.isolation.job import stage
+from trtkit.linter import hazards
 from trtkit.linter.repairs import with_repairs
 from trtkit.linter.table_check import check
 from trtkit.releases.targets import Target
@@ -24,4 +25,6 @@ def job(model: str, name: str, release: list[int] | None, infer: bool, external:
         stage("shape inference")
         with contextlib.suppress(Exception):  # a rewrite that cannot handle this model is not recommended
             findings = with_repairs(findings, source.proto, target)
+    if all(finding.code != "onnx-invalid" or finding.severity != "error" for finding in findings):
+        findings += hazards.in_constants(source.proto) + (hazards.of_baked_batch(source.proto) if infer else [])
     return [finding.to_dict() for finding in findings]

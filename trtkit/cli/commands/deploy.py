@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_build(parser, "fp16")
     options.add_timeout(parser, 3600, "for each stage")
     options.add_samples(parser)
+    parser.add_argument("--require", choices=("built", "verified"), help="exit with status 1 unless it gets that far")
 
 
 def run(arguments: argparse.Namespace) -> Result:

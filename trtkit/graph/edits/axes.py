@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 
 from trtkit.findings import failure, warning
+from trtkit.graph import baked_batch
 from trtkit.graph.edits.baked_sizes import PRIMES, SizeFixer
 from trtkit.graph.edits.constants import fold_in_place
 from trtkit.graph.edits.draft import Draft, NewInputsOracle, Pair
@@ -21,6 +22,7 @@ from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.shape_inference import extents, value_types
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import set_property
+from trtkit.graph.variations import joined, varied
 
 Sizes = Mapping[int, int | None]  # by axis; None makes it dynamic
 
@@ -34,29 +36,26 @@ class _BatchOracle(NewInputsOracle):
 
     names: list[str]
     size: int | None
+    pinned: onnx.ModelProto | None = None  # an original with a dynamic batch, at the one size that it is right for
+
+    def original(self, before: Source) -> Source:
+        return Source(self.pinned) if self.pinned else before
+
+    def feeds(self, before: Source, after: Source) -> list[Feeds]:
+        return super().feeds(self.original(before), after)
 
     def pairs(self, feeds: Feeds, expected: Feeds, before: Evaluator, after: Evaluator) -> Iterator[Pair]:
         old = len(feeds[self.names[0]])
         for size in [self.size] if self.size else dict.fromkeys([3, 1, old]):
-            # Later items are shifted copies of the first ones, so that mixing data between items is detected.
             parts = [
-                feeds | {name: np.roll(feeds[name], shift * (1 + feeds[name].size // 7)) for name in self.names}
-                for shift in range(-(-size // old))
+                feeds | {name: varied(feeds[name], number) for name in self.names} for number in range(-(-size // old))
             ]
             results = [expected, *map(before, parts[1:])]
             actual = after(feeds | {name: np.concatenate([part[name] for part in parts])[:size] for name in self.names})
-            joined = {name: _joined([result[name] for result in results], actual[name], old, size) for name in expected}
-            yield joined, actual
-
-
-def _joined(parts: list[np.ndarray], actual: np.ndarray, old: int, size: int) -> np.ndarray:
-    """Join along the axis that grew with the batch; an output that did not grow must be the same for every part."""
-    for axis, (before, after) in enumerate(zip(parts[0].shape, actual.shape, strict=False)):
-        if before != after and before * size == after * old:
-            return np.concatenate(parts, axis).take(range(after), axis)
-    if all(np.array_equal(part, parts[0], equal_nan=part.dtype.kind == "f") for part in parts):
-        return parts[-1]
-    return np.concatenate([part.ravel() for part in parts])[None]  # a shape that no correct output has
+            yield (
+                {name: joined([result[name] for result in results], actual[name], old, size) for name in expected},
+                actual,
+            )
 
 
 @dataclass(kw_only=True)
@@ -77,6 +76,8 @@ class _SizeOracle(NewInputsOracle):
 
 def resize(source: Source, sizes: Sizes) -> Draft:
     batch = 0 in sizes
+    if batch and (baked := baked_batch.find(source.proto)) and sizes[0] != baked.size:
+        return _without_baked_batch(source, baked.size, sizes)
     current = {
         name: spec.shape for name, spec in source.inputs.items() if spec.shape and (batch or len(spec.shape) == 4)
     }
@@ -107,6 +108,18 @@ def resize(source: Source, sizes: Sizes) -> Draft:
         set_property(draft.model, "imgsz", str([sizes[2], sizes[3]]))
     described = " and ".join(f"{_NAMES[axis]} {'dynamic' if size is None else size}" for axis, size in sizes.items())
     draft.changes.insert(0, f"made {described} on " + ", ".join(f"`{name}`" for name in names))
+    return draft
+
+
+def _without_baked_batch(source: Source, baked: int, sizes: Sizes) -> Draft:
+    """The batch is declared dynamic, but the model is really a static one. So it is edited as one."""
+    static = baked_batch.pinned(source.copy(), baked)
+    _update_output_shapes(static)
+    draft = resize(Source(static), sizes)
+    assert isinstance(draft.oracle, _BatchOracle)
+    draft.oracle.pinned = static
+    if sizes[0] is None:
+        del draft.changes[0]  # that the batch was made dynamic
     return draft
 
 

@@ -19,6 +19,7 @@ from trtkit.graph import source as sources
 from trtkit.graph.edits.draft import Draft
 from trtkit.graph.edits.verification import verify
 from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.outputs.evidence import Verdict
 from trtkit.graph.reference import Feeds
 from trtkit.graph.source import Source
 from trtkit.graph.traversal import all_nodes, operator_changes, opset
@@ -39,6 +40,8 @@ class Edit(Result):
         differences: for each output that was compared, its `max_error`, `mean_error` and the `allowed` error.
         report: warnings and notes about the edit.
         path: where `save` wrote the model; None before that.
+        basis: what was compared to check the last step.
+        verdict: "right" if `verified`, and otherwise "not established". An edit that is wrong raises.
         verified: False if any step could not be fully checked. The report then says why.
     """
 
@@ -48,10 +51,15 @@ class Edit(Result):
     differences: list[Difference]
     report: Report
     path: Path | None = None
+    basis: str = ""
 
     @property
     def verified(self) -> bool:
         return "edit-unchecked" not in self.report.codes
+
+    @property
+    def verdict(self) -> Verdict:
+        return "right" if self.verified else "not established"
 
     def __onnx__(self) -> onnx.ModelProto:
         return self.model
@@ -72,9 +80,8 @@ class Edit(Result):
     def then(self, later: Edit) -> Edit:
         """Combine this edit with `later`, an edit of its model, into one `Edit` that lists the changes of both."""
         report = Report([*self.report, *later.report])
-        return Edit(
-            later.model, self.original, self.changes + later.changes, self.differences + later.differences, report
-        )
+        changes, differences = self.changes + later.changes, self.differences + later.differences
+        return Edit(later.model, self.original, changes, differences, report, basis=later.basis or self.basis)
 
     def summary(self) -> str:
         """One sentence on whether the outputs match, with the largest difference."""
@@ -84,7 +91,8 @@ class Edit(Result):
             return "The outputs were not checked."
         largest = max(part.max_error for part in self.differences)
         caveat = "" if self.verified else " as far as they were checked"
-        return f"Outputs match{caveat}: the largest difference is {largest:.3g}."
+        basis = f", over {self.basis}" if self.basis else ""
+        return f"Outputs match{caveat}: the largest difference is {largest:.3g}{basis}."
 
     def _shown_changes(self) -> list[str]:
         more = len(self.changes) - _MAX_LISTED
@@ -121,6 +129,8 @@ class Edit(Result):
             **self.report.to_dict(),
             "changes": self.changes,
             "verified": self.verified,
+            "verdict": self.verdict,
+            "basis": self.basis,
             "differences": [part.to_dict() for part in self.differences],
             "output": None if self.path is None else str(self.path),
         }
@@ -148,4 +158,5 @@ def accept(source: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Edi
     if not draft.changes:
         return Edit(source.copy(), source, [], [], Report(draft.findings))
     verified = verify(source, draft, samples, TIMEOUT)
-    return Edit(draft.model, source, draft.changes, verified.differences, Report([*draft.findings, *verified.findings]))
+    report = Report([*draft.findings, *verified.findings])
+    return Edit(draft.model, source, draft.changes, verified.differences, report, basis=verified.basis)

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 import onnx
 
 from trtkit.findings import Finding, TrtkitError, error, failure, warning
+from trtkit.findings.terminal import plural
 from trtkit.graph.edits.draft import Draft, Oracle
 from trtkit.graph.outputs.comparator import Comparator
 from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.outputs.tolerance import EDIT, EDIT_FP16
 from trtkit.graph.reference import Evaluator, Feeds
+from trtkit.graph.samples import batches
 from trtkit.graph.source import Source
 from trtkit.isolation import calls
 from trtkit.isolation.job import stage
@@ -28,6 +30,7 @@ class Verification:
 
     differences: list[Difference] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    basis: str = ""
 
 
 def verify(before: Source, draft: Draft, samples: Sequence[Feeds] | None, timeout: float | None) -> Verification:
@@ -54,7 +57,8 @@ def check(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Veri
     stage("original")
     try:
         original = Evaluator(oracle.original(before))
-        cases, run_error = _reference_outputs(original, samples or oracle.feeds(before, after))
+        given = [part for feed in samples or () for part in batches(feed, original.source.inputs)][:_MAX_SAMPLES]
+        cases, run_error = _reference_outputs(original, given or oracle.feeds(before, after))
     except TrtkitError as problem:
         return _unchecked(problem.report[0])
     stage("edited")
@@ -68,13 +72,19 @@ def check(before: Source, draft: Draft, samples: Sequence[Feeds] | None) -> Veri
         raise _rejection("the edited model no longer runs", problem.report[0], oracle.advice) from None
     if errors := comparator.errors:
         raise _rejection("it changed the outputs", errors[0], oracle.advice)
-    if any(caveat.code == "nothing-compared" for caveat in comparator.caveats):
-        return _unchecked(error("nothing-compared", "the outputs were empty or NaN on this input"))
-    result = Verification(comparator.differences)
+    result = Verification(comparator.differences, basis=f"{comparator.basis} from {_inputs(len(cases), bool(samples))}")
+    for caveat in comparator.caveats:
+        result.findings += _unchecked(caveat).findings
+        if not any(part.items for part in result.differences):
+            result.differences = []
     if run_error:
         message, advice = "the edit was checked on only some of the inputs", "give `feeds` of other shapes"
         result.findings.append(warning("edit-unchecked", message, evidence=run_error.message, help=advice))
     return result
+
+
+def _inputs(count: int, given: bool) -> str:
+    return plural(count, "input" if given else "random input")
 
 
 def comparator_for(before: Source, oracle: Oracle) -> Comparator:
@@ -119,7 +129,7 @@ def _rejection(what: str, cause: Finding, advice: str = "") -> TrtkitError:
 
 
 def _unchecked(cause: Finding) -> Verification:
-    advice = "give `feeds` that the model runs on, or compare the engine with the framework's outputs"
+    advice = "give real `feeds` that the model runs on, or compare the engine with the framework's outputs"
     return Verification(
         findings=[warning("edit-unchecked", "the edit could not be checked", evidence=_cause(cause), help=advice)]
     )

@@ -71,6 +71,11 @@ class Comparator:
         self._evidence.add(first, second, _named(feeds))
 
     @property
+    def differs(self) -> bool:
+        """Whether some sample's values are out of tolerance. This is quick enough to ask after each one."""
+        return not all(found.passed for found in self._differences.values())
+
+    @property
     def differences(self) -> list[Difference]:
         found = dict(self._differences)
         for metric in self._metrics.values():

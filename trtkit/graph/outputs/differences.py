@@ -11,7 +11,6 @@ from trtkit.graph.outputs import groups
 from trtkit.graph.outputs.tolerance import Tolerance
 from trtkit.graph.tensors import is_float
 
-
 _NOISE = 1e-6  # FP32 arithmetic on values near 1 leaves this much where the exact result is zero
 
 
@@ -91,8 +90,9 @@ def difference(
         detail = f"the largest error is {largest:.3g}; {allowed:.3g} is allowed" if largest > allowed else ""
     else:
         allowed, detail = groups.judge(expected, errors, tolerance)
-        if detail and largest <= _NOISE and np.abs(expected).max() <= _NOISE:
-            detail, doubt = "", f"its values differ, but are all below {_NOISE:g}, where rounding alone can do that"
+        if detail and largest <= _NOISE:
+            gross = groups.judge(expected, errors, replace(tolerance, share=max(tolerance.share, 0.01)))[1]
+            detail, doubt = "", gross and f"its values differ, but by under {_NOISE:g}, which rounding alone can do"
     mean = float(errors.sum() / max(errors.size, 1))
     problem = "output-mismatch" if detail else ""
     return Difference(name, int(np.count_nonzero(finite)), largest, mean, allowed, problem, detail, doubt)

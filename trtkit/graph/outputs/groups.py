@@ -63,7 +63,7 @@ def _by_magnitude(expected: np.ndarray, errors: np.ndarray, tolerance: Tolerance
 
 
 def _without_outliers(values: np.ndarray, errors: np.ndarray, tolerance: Tolerance) -> Iterator[tuple[float, str]]:
-    """The smaller values alone. Not if they have one sign: probabilities and ReLUs end in a tail that rounding blurs."""
+    """The smaller values alone. Not if they have one sign: rounding blurs the tail of probabilities and ReLUs."""
     sizes = np.abs(values)
     bulk = sizes <= np.quantile(sizes, 0.8)
     values, errors = values[bulk], errors[bulk]

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from trtkit.cuda.arrays import to_host
+from trtkit.engine import profiles
 from trtkit.engine.load import opened
 from trtkit.engine.runner import Runner
-from trtkit.findings import Finding, Report, failure, note
-from trtkit.graph.outputs.comparator import Comparator
+from trtkit.findings import Finding, Report, failure, note, notices
 from trtkit.graph.outputs.metrics import Metric
 from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.graph.reference import Feeds
-from trtkit.graph.samples import as_samples
-from trtkit.measure.comparison import divergence
+from trtkit.measure.comparison import causes, divergence
 from trtkit.measure.comparison.result import Comparison
-from trtkit.vision.tasks import TASKS, image_feeds
+from trtkit.measure.comparison.session import Session
+from trtkit.vision.tasks import TASKS
 
 
 def compare(
@@ -34,6 +34,7 @@ def compare(
     rtol: float | None = None,
     task: str = "auto",
     locate: bool = False,
+    shapes: profiles.Shapes = None,
 ) -> Comparison:
     """Compare each output, and the results in the task's own terms.
 
@@ -47,9 +48,12 @@ def compare(
             these, and "auto" goes by the outputs.
         locate: if they differ, walk the reference's graph and name the first tensor that does. For an engine this
             builds a second one, with every tensor as an output.
+        shapes: ranges of the dynamic inputs, as for `build`. Both sides are also compared at each min, opt and max. By
+            default an engine's own ranges are used, and a model with a dynamic batch is also run at 1 and 3.
 
     Returns:
-        A `Comparison`. A mismatch does not raise: check `passed`, or call `require()`.
+        A `Comparison`, whose `verdict` is "right", "wrong" or "not established". A mismatch does not raise: check
+        `passed`, or call `require()`.
 
     Raises:
         TrtkitError: `invalid-argument` for a bad setting or combination of arguments, `input-name`, `input-type` or
@@ -69,29 +73,24 @@ def compare(
         raise failure("invalid-argument", f"precision is one of {list(TOLERANCES)}, and task one of {list(metrics)}")
     if not all(limit is None or limit >= 0 for limit in (atol, rtol)):
         raise failure("invalid-argument", "atol and rtol must be zero or more")
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, notices.collecting() as noticed:
         sides = [_open_side(side, stack) for side in (reference, candidate)]
         runners = [side for side in sides if isinstance(side, Runner)]
+        if locate and (len(runners) != 2 or runners[0].source is None):
+            raise failure("invalid-argument", "to locate a difference, compare an ONNX model with a model or an engine")
         findings = [finding for runner in runners for finding in runner.report]
         precision = precision or _precision(sides, findings)
         tolerance = dataclasses.replace(TOLERANCES[precision], atol=atol, rtol=rtol)
-        metadata = {key: value for runner in runners for key, value in runner.metadata.items()}
-        if locate and (len(runners) != 2 or runners[0].source is None):
-            raise failure("invalid-argument", "to locate a difference, compare an ONNX model with a model or an engine")
-        comparator = Comparator(tolerance, metadata, metrics[task])
-        count, first_failing = 0, None
-        for sample in _samples(runners, feeds, images, metadata, findings):
-            expected, actual = (side.run(sample) if isinstance(side, Runner) else side for side in sides)
-            comparator.add(*_with_matching_names(expected, actual), sample)
-            count += 1
-            if first_failing is None and not all(found.passed for found in comparator.differences):
-                first_failing = sample
-        findings += [*(_with_advice(finding, precision) for finding in comparator.errors), *comparator.caveats]
-        if locate and not Report(findings).ok:
-            sample = sample if first_failing is None else first_failing
-            findings.insert(0, divergence.locate(runners[0], runners[1], sample, tolerance))
+        work = Session(sides, tolerance, metrics[task], profiles.parse(shapes))
+        work.run(feeds, images)
+        errors = [_with_advice(finding, precision) for finding in work.errors]
+        if len(runners) == 2:
+            known = causes.of_mismatch(runners[0], runners[1], precision, errors) if work.verdict == "wrong" else []
+            located = [divergence.locate(runners[0], runners[1], work.failing, tolerance)] if locate and errors else []
+            errors = [*known, *located, *errors]
     names = _title(sides[0], "the reference"), _title(sides[1], "the candidate")
-    return Comparison(*names, precision, count, comparator.differences, comparator.score, Report(findings))
+    report, found = Report([*errors, *findings, *work.findings, *noticed]), work.comparator
+    return Comparison(*names, precision, work.count, found.differences, found.score, report, work.verdict, work.basis)
 
 
 def _title(side: Runner | Feeds, default: str) -> str:
@@ -115,45 +114,6 @@ def _precision(sides: list[Any], findings: list[Finding]) -> str:
             message = f"nothing records the precision of {side.name}, so FP16 is assumed"
             findings.append(note("precision-unknown", message, help="give `precision` to use other tolerances"))
     return max(known, key=list(TOLERANCES).index)
-
-
-def _samples(
-    runners: list[Runner], feeds: Any, images: Any, metadata: Mapping[str, Any], findings: list[Finding]
-) -> Iterable[Any]:
-    if feeds is not None and images is not None:
-        raise failure("invalid-argument", "give feeds or images, not both")
-    if not runners:
-        return [None]
-    strictest = max(runners, key=_strictness)
-    if images is None and feeds is None and len(runners) == 2:
-        advice = "give real samples: overflow and lost accuracy may show only on them"
-        findings.append(note("weak-evidence", "the comparison used random input", help=advice))
-        return [_with_int64(strictest.sample(), runners)]
-    samples: Iterable[Any] = () if feeds is None else as_samples(feeds)
-    if images is not None:
-        samples = image_feeds(strictest, images, metadata)
-    if len(runners) == 1 and len(samples := list(samples)) != 1:
-        raise failure("invalid-argument", "to compare a model with stored outputs, give the one input they came from")
-    return samples
-
-
-def _strictness(runner: Runner) -> tuple[bool, bool]:
-    """Samples must fit both sides, so they are made for an engine, or else for a model with static shapes."""
-    return bool(runner.profiles), not any(spec.dynamic for spec in runner.inputs.values())
-
-
-def _with_int64(sample: dict[str, np.ndarray], runners: list[Runner]) -> dict[str, np.ndarray]:
-    """TensorRT 8 turns INT64 inputs into INT32. Its engines take either, and the model only INT64."""
-    wide = {name for runner in runners for name, spec in runner.inputs.items() if spec.dtype == np.int64}
-    return {name: array.astype(np.int64) if name in wide else array for name, array in sample.items()}
-
-
-def _with_matching_names(expected: Feeds, actual: Feeds) -> tuple[Feeds, Feeds]:
-    """A bare array takes the name of the other side's only output."""
-    if len(expected) == 1 and len(actual) == 1 and "" in (*expected, *actual):
-        name = max([*expected, *actual]) or "output"
-        return {name: next(iter(expected.values()))}, {name: next(iter(actual.values()))}
-    return expected, actual
 
 
 def _with_advice(finding: Finding, precision: str) -> Finding:

@@ -73,7 +73,36 @@ def _engine_tensors(source: Source, engine: Runner, feeds: Feeds) -> Feeds:
 
 def _between_models(reference: Source, candidate: Source, feeds: Feeds, tolerance: Tolerance) -> Finding | None:
     given = {name: feeds[name].astype(spec.dtype) for name, spec in candidate.inputs.items()}
-    return _first_divergence(reference, feeds, Evaluator(candidate, _activations(candidate))(given), tolerance)
+    quantisers = _quantisers(candidate)
+    actual = Evaluator(candidate, dict.fromkeys([*_activations(candidate), *(name for _, name in quantisers)]))(given)
+    # A quantiser may give its output the name of the reference's tensor, whose own node is then not to blame.
+    restored = {name for _, name in quantisers}
+    found = _first_divergence(reference, feeds, {name: actual[name] for name in actual.keys() - restored}, tolerance)
+    return found or _first_lossy_quantiser(quantisers, actual, tolerance)
+
+
+def _quantisers(source: Source) -> list[tuple[onnx.NodeProto, str]]:
+    """Each QuantizeLinear of an activation, with the float tensor that its DequantizeLinear gives back."""
+    topology, activations = Topology(source.proto.graph.node), set(_activations(source))
+    return [
+        (node, after.output[0])
+        for index, node in enumerate(topology.nodes)
+        if node.op_type == "QuantizeLinear" and node.input[0] in activations
+        for after in map(topology.nodes.__getitem__, topology.children(index))
+        if after.op_type == "DequantizeLinear"
+    ]
+
+
+def _first_lossy_quantiser(
+    quantisers: list[tuple[onnx.NodeProto, str]], tensors: Feeds, tolerance: Tolerance
+) -> Finding | None:
+    """Quantisers are not in the reference, so each is judged by its own input."""
+    for node, restored in quantisers:
+        if not (found := difference(restored, tensors[node.input[0]], tensors[restored], tolerance)).passed:
+            message = f"`{node.input[0]}` is the first tensor that does not survive its quantisation"
+            advice = "leave this tensor in float, or give its channels scales of their own"
+            return error("first-divergence", message, where=label(node), evidence=found.detail, help=advice)
+    return None
 
 
 def _first_divergence(reference: Source, feeds: Feeds, actual: Feeds, tolerance: Tolerance) -> Finding | None:

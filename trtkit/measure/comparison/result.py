@@ -8,6 +8,7 @@ from typing import Any
 from trtkit.findings import Report, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.outputs.evidence import Verdict
 from trtkit.graph.outputs.metrics import TaskScore
 from trtkit.measure.comparison.chart import against_limits
 
@@ -25,7 +26,9 @@ class Comparison(Result):
         outputs: for each output, its largest and mean error, the tolerance, and whether it passed.
         task: the task's own metric, such as matched boxes, Dice or top-1 agreement; None if none applies.
         report: the mismatches, and notes on what the comparison could not show.
-        passed: True if the report has no error.
+        verdict: "right", "wrong", or "not established" if the outputs match in a way that shows too little.
+        basis: what the verdict rests on.
+        passed: True if the report has no error. A match that is weak evidence passes, and one that is none does not.
     """
 
     reference: str
@@ -35,6 +38,8 @@ class Comparison(Result):
     outputs: list[Difference]
     task: TaskScore | None
     report: Report
+    verdict: Verdict = "not established"
+    basis: str = ""
 
     @property
     def passed(self) -> bool:
@@ -42,30 +47,37 @@ class Comparison(Result):
 
     def headline(self) -> str:
         """The verdict in one line."""
-        verdict = "agrees with" if self.passed else "differs from"
+        relation = {"right": "agrees with", "wrong": "differs from"}.get(self.verdict, "is not shown to agree with")
         runs = terminal.plural(self.samples, "input")
-        return f"{self.candidate} {verdict} {self.reference} ({self.precision} tolerances, {runs})"
+        return f"{self.candidate} {relation} {self.reference} ({self.precision} tolerances, {runs})"
+
+    def conclusion(self) -> str:
+        """The verdict and what it rests on, in one line."""
+        return f"Verdict: {self.verdict}. It rests on {self.basis}."
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows = []
         for output in self.outputs:
             errors = (output.max_error, output.allowed, output.mean_error)
             cells = [f"{value:.3g}" if output.items else "-" for value in errors]
-            rows.append((output.name, *cells, "ok" if output.passed else "FAILED"))
+            rows.append((output.name, *cells, "FAILED" if not output.passed else "unknown" if output.doubt else "ok"))
         return rows
 
     def to_text(self) -> str:
         parts = [terminal.printable(self.headline()), terminal.table(_HEADER, self._rows()) if self.outputs else ""]
-        return "\n".join(filter(None, [*parts, self.task.summary if self.task else ""]))
+        return "\n".join(filter(None, [*parts, self.task.summary if self.task else "", self.conclusion()]))
 
     def to_html(self) -> str:
         table = markup.table(_HEADER, self._rows()) + against_limits(self.outputs).to_html() if self.outputs else ""
-        return markup.paragraph(self.headline()) + table + (markup.paragraph(self.task.summary) if self.task else "")
+        lines = [self.task.summary, self.conclusion()] if self.task else [self.conclusion()]
+        return markup.paragraph(self.headline()) + table + "".join(map(markup.paragraph, lines))
 
     def to_dict(self) -> dict[str, Any]:
         return {
             **self.report.to_dict(),
             "passed": self.passed,
+            "verdict": self.verdict,
+            "basis": self.basis,
             "reference": self.reference,
             "candidate": self.candidate,
             "precision": self.precision,

@@ -1,0 +1,91 @@
+"""Faults that TensorRT builds without complaint, and that then give wrong results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from trtkit.findings import Finding, note, warning
+from trtkit.graph import baked_batch, fp16, initializers
+from trtkit.graph.shape_inference import constants
+from trtkit.graph.topology import Topology
+from trtkit.graph.traversal import label
+
+_MASKING = ("Add", "Sub", "Mul", "Where")
+_MOVING = ("Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Identity", "QuantizeLinear", "DequantizeLinear")
+_COARSEST_SCORE_STEP = 0.1
+_ANY_PRECISION = ("attribute-ignored", "export-baked-shape", "int8-shared-scale")
+
+
+def in_constants(model: onnx.ModelProto) -> list[Finding]:
+    """Those that show in the graph's constants. This runs no native code."""
+    stored = constants(model.graph)
+    return [*_beyond_fp16(model, stored), *_shared_scales(model, stored)]
+
+
+def of_baked_batch(model: onnx.ModelProto) -> list[Finding]:
+    if (baked := baked_batch.find(model)) is None:
+        return []
+    effect = "the items are mixed into one result, with no error" if baked.silent else "the model fails"
+    return [
+        warning(
+            "export-baked-shape",
+            f"the batch axis is dynamic, but a batch of {baked.size} is written into the graph",
+            where=label(baked.node),
+            evidence=f"at any other batch size {effect}",
+            help="run `trtkit fix MODEL -o OUT`, which repairs it; or export again with -1 for the batch",
+        )
+    ]
+
+
+def relevant(findings: Iterable[Finding], precision: str) -> list[Finding]:
+    """Those of `lint`'s findings that can make results wrong at this precision, as warnings."""
+    codes = (*_ANY_PRECISION, "fp16-overflow") if precision == "fp16" else _ANY_PRECISION
+    return [replace(finding, severity="warning") for finding in findings if finding.code in codes]
+
+
+def _small_floats(tensor: onnx.TensorProto | None) -> np.ndarray:
+    values = initializers.values(tensor) if tensor is not None and tensor.data_type == tensor.FLOAT else None
+    return np.zeros(0) if values is None else values[np.isfinite(values)]
+
+
+def _beyond_fp16(model: onnx.ModelProto, stored: dict[str, onnx.TensorProto]) -> Iterator[Finding]:
+    for node in model.graph.node:
+        for name in node.input if node.op_type in _MASKING else ():
+            if (values := _small_floats(stored.get(name))).size and np.abs(values).max() > fp16.MAX_VALUE:
+                yield note(
+                    "fp16-overflow",
+                    f"the constant {values[np.abs(values).argmax()]:.3g} is infinite in FP16",
+                    where=label(node),
+                    evidence=f"`{name}`; as a mask it gives NaN when multiplied by 0, or when a whole row is masked",
+                    help="`trtkit fix MODEL -o OUT --precision fp16 --input SAMPLE` keeps it in FP32",
+                )
+
+
+def _shared_scales(model: onnx.ModelProto, stored: dict[str, onnx.TensorProto]) -> Iterator[Finding]:
+    """A quantisation step so coarse that the probabilities which pass through it are rounded away."""
+    scores, reported = set[str](), set[str]()
+    topology = Topology(model.graph.node)
+    for node in topology.nodes:
+        if node.op_type in ("Sigmoid", "Softmax"):
+            scores.update(node.output)
+        elif scores.intersection(
+            node.input if node.op_type == "Concat" else node.input[:1] if node.op_type in _MOVING else ()
+        ):
+            steps = (
+                _small_floats(stored.get(node.input[1])) if node.op_type == "QuantizeLinear" and node.input[1:] else ()
+            )
+            if len(steps) != 1 or steps[0] <= _COARSEST_SCORE_STEP:
+                scores.update(node.output)
+            elif node.input[0] not in reported:
+                reported.add(node.input[0])
+                yield warning(
+                    "int8-shared-scale",
+                    "scores share one INT8 scale with much larger values, and are rounded away",
+                    where=label(node),
+                    evidence=f"its step is {steps[0]:.3g}, and the scores lie in 0..1",
+                    help="leave the head in float: quantise the FP32 model with `trtkit fix --precision int8`",
+                )
