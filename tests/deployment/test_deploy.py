@@ -48,9 +48,9 @@ def test_a_file_that_is_not_ultralytics_weights(tmp_path):
     assert (result.report.errors[0].code, statuses(result)["build"]) == ("export-failed", "skipped")
 
 
-def test_without_tensorrt_it_does_the_rest(tmp_path):
+def test_without_the_tensorrt_that_was_asked_for_it_fails_but_does_the_rest(tmp_path):
     result = trtkit.deploy(models.conv(), tmp_path, flavour="tensorrt")
-    assert result.report.ok and result.engine is None
+    assert [item.code for item in result.report.errors] == ["tensorrt-missing"] and result.engine is None
     assert (statuses(result)["build"], statuses(result)["benchmark"]) == ("skipped", "ok")
     assert "not installed" in result.stage("build").summary
 
@@ -71,7 +71,7 @@ def test_what_the_target_lacks_is_fixed(tmp_path):
     text = "(float[1, 4] x) => (float[1, 4] y) { n = NonZero(k) c = Cast<to = 1>(n) y = Add(x, c) }"
     result = trtkit.deploy(models.model(text, k=[1, 0, 1, 1, 1]), tmp_path, precision="fp32")
     assert [statuses(result)[name] for name in ("lint", "fix", "build")] == ["ok"] * 3, result
-    assert result.report.codes == ["no-gpu"]
+    assert result.report.codes == ["no-gpu", "weak-evidence"]
 
 
 def test_samples_that_overflow_fp16_change_what_is_built(tmp_path):

@@ -116,3 +116,30 @@ def hang():
     """A job for a worker."""
     stage("build")
     time.sleep(60)
+
+
+def baked_reshape(target):
+    """A dynamic batch, and a Reshape to `target`."""
+    text = """(float[batch, 3, 16, 16] image) => (float[?, ?, 5] scores) {
+        f = Conv<strides = [4, 4]>(image, w) r = Reshape(f, target) scores = Transpose<perm = [0, 2, 1]>(r) }"""
+    return named(models.model(text, w=models.random(5, 3, 4, 4), target=target))
+
+
+def masked_attention():
+    text = """(float[1, 8, 16] x, float[1, 1, 8] mask) => (float[1, 8, 16] y) {
+        keys = Transpose<perm = [0, 2, 1]>(x) s = MatMul(x, keys) off = Sub(one, mask) bias = Mul(off, huge)
+        t = Add(s, bias) p = Softmax(t) y = MatMul(p, x) }"""
+    return named(models.model(text, one=np.float32(1), huge=np.float32(-1e12)))
+
+
+def quantised_head():
+    """A detector, and the same with one INT8 scale over its boxes and scores."""
+    text = """(float[1, 3, 64, 64] images) => (float[1, 7, 64] output0) {{
+        b = Conv<strides = [8, 8]>(images, wb) unit = Sigmoid(b) boxes = Mul(unit, side)
+        c = Conv<strides = [8, 8]>(images, wc) scores = Sigmoid(c) all = Concat<axis = 1>(boxes, scores) {} }}"""
+    weights = {"wb": models.random(4, 3, 8, 8, scale=0.1), "wc": models.random(3, 3, 8, 8, seed=1, scale=0.1)}
+    weights |= {"side": np.float32(640), "shape": [1, 7, 64], "step": np.float32(5), "zero": np.int8(0)}
+    rounded = (
+        "flat = Reshape(all, shape) q = QuantizeLinear(flat, step, zero) output0 = DequantizeLinear(q, step, zero)"
+    )
+    return [named(models.model(text.format(end), **weights)) for end in ("output0 = Reshape(all, shape)", rounded)]

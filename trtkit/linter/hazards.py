@@ -11,7 +11,6 @@ import onnx
 from trtkit.findings import Finding, note, warning
 from trtkit.graph import baked_batch, fp16, initializers
 from trtkit.graph.shape_inference import constants
-from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import label
 
 _MASKING = ("Add", "Sub", "Mul", "Where")
@@ -67,25 +66,20 @@ def _beyond_fp16(model: onnx.ModelProto, stored: dict[str, onnx.TensorProto]) ->
 
 def _shared_scales(model: onnx.ModelProto, stored: dict[str, onnx.TensorProto]) -> Iterator[Finding]:
     """A quantisation step so coarse that the probabilities which pass through it are rounded away."""
-    scores, reported = set[str](), set[str]()
-    topology = Topology(model.graph.node)
-    for node in topology.nodes:
-        if node.op_type in ("Sigmoid", "Softmax"):
+    scores: set[str] = set()
+    for node in model.graph.node:
+        carried = node.input if node.op_type == "Concat" else node.input[:1] if node.op_type in _MOVING else ()
+        if node.op_type not in ("Sigmoid", "Softmax") and not scores.intersection(carried):
+            continue
+        quantises = node.op_type == "QuantizeLinear" and len(node.input) > 1
+        steps = _small_floats(stored.get(node.input[1]) if quantises else None)
+        if steps.size != 1 or steps[0] <= _COARSEST_SCORE_STEP:
             scores.update(node.output)
-        elif scores.intersection(
-            node.input if node.op_type == "Concat" else node.input[:1] if node.op_type in _MOVING else ()
-        ):
-            steps = (
-                _small_floats(stored.get(node.input[1])) if node.op_type == "QuantizeLinear" and node.input[1:] else ()
-            )
-            if len(steps) != 1 or steps[0] <= _COARSEST_SCORE_STEP:
-                scores.update(node.output)
-            elif node.input[0] not in reported:
-                reported.add(node.input[0])
-                yield warning(
-                    "int8-shared-scale",
-                    "scores share one INT8 scale with much larger values, and are rounded away",
-                    where=label(node),
-                    evidence=f"its step is {steps[0]:.3g}, and the scores lie in 0..1",
-                    help="leave the head in float: quantise the FP32 model with `trtkit fix --precision int8`",
-                )
+            continue
+        yield warning(
+            "int8-shared-scale",
+            "scores share one INT8 scale with much larger values, and are rounded away",
+            where=label(node),
+            evidence=f"its step is {steps[0]:.3g}, and the scores lie in 0..1",
+            help="leave the head in float: quantise the FP32 model with `trtkit fix --precision int8`",
+        )

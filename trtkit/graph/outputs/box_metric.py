@@ -47,7 +47,7 @@ class MatchedBoxes(Metric):
         layout = _head(outputs, context)
         if context.requested and not (layout and layout.extras):
             layout = recognise(outputs, context.size, context.metadata)
-        return layout and cls(context.tolerance, layout, context.metadata.get("task", ""))
+        return cls(context.tolerance, layout, context.metadata.get("task", "")) if layout else None
 
     def add(self, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
         layout, limits = self._layout.resized(expected[self._layout.boxes].shape), self.tolerance.task
@@ -62,8 +62,8 @@ class MatchedBoxes(Metric):
             scores, other_scores = (layout.class_scores(side[layout.scores][image]) for side in (expected, actual))
             self._low_scores.append(_relative_change(scores, other_scores))
             if layout.name == "nms-free":  # its rows come in the order of their scores, which rounding shuffles
-                ranked = (np.sort(side.ravel()) for side in (scores, other_scores))
-                yield difference(f"{layout.scores} (scores)", *ranked, self.tolerance, scale=1 / self.tolerance.share)
+                first, second = (np.sort(side.ravel()) for side in (scores, other_scores))
+                yield difference(f"{layout.scores} (scores)", first, second, self.tolerance, 1 / self.tolerance.share)
             else:
                 yield self._scores(layout, limits, scores, other_scores)
                 confident = np.minimum(scores.max(axis=1), other_scores.max(axis=1)) > CONFIDENCE

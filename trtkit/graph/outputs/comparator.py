@@ -106,8 +106,8 @@ class Comparator:
         return [] if self.errors else list(self._caveats())[:1]
 
     def _caveats(self) -> Iterator[Finding]:
-        differences, score, evidence = self.differences, self.score, self._evidence
-        if not any(found.items for found in differences) and not (score and score.total):
+        differences, evidence = self.differences, self._evidence
+        if not any(found.items for found in differences):
             yield error("nothing-compared", "there were no finite values to compare")
         for found in differences:
             if found.doubt:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -17,6 +18,7 @@ Outputs = Mapping[str, np.ndarray]
 
 _MAX_POOLED_VALUES = 4096  # of one output, on one input
 _MAX_POOLED_INPUTS = 256
+_SATURATED = 1e-3  # two steps of FP16 below 1
 _TIED_LOSS = 0.01  # the Dice that a class may lose, even in FP32, if only near ties changed
 _STRAY_PIXELS = 8  # so many can change on the outline of the smallest object
 
@@ -111,6 +113,12 @@ class TopOne(Metric):
         ((name, batch),) = expected.items()
         self._total += len(batch)
         changed = actual[name].argmax(axis=1) != batch.argmax(axis=1)
+        # Sigmoids of several classes can all round to 1, and then each of them is the top answer.
+        chosen = [
+            np.take_along_axis(side, other.argmax(axis=1)[:, None], 1)[:, 0]
+            for side, other in itertools.permutations((batch, actual[name]))
+        ]
+        changed &= ~((np.abs(np.array(chosen, np.float64) - 1) < _SATURATED).all(axis=0) & (batch.max(axis=1) <= 1))
         self._agreed += int(np.count_nonzero(~changed))
         for scores, other in zip(batch[changed].astype(np.float64), actual[name][changed], strict=True):
             gaps = np.nan_to_num(scores.max() - scores, posinf=0)

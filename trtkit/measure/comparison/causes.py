@@ -27,10 +27,9 @@ def of_mismatch(reference: Runner, candidate: Runner, precision: str, errors: Se
 def _on_tensorrt(model: Runner, engine: Runner) -> list[Finding]:
     assert model.source
     record = records.read(engine.path)[0] if engine.path else None
+    target = None if record is None else "rtx" if record.flavour == "rtx" else record.tensorrt
     try:
-        return list(
-            lint(model.source, record and ("rtx" if record.flavour == "rtx" else record.tensorrt), judge="tables")
-        )
+        return list(lint(model.source, target, judge="tables"))
     except TrtkitError:  # there are no tables for this release
         return []
 
