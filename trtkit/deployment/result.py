@@ -82,17 +82,23 @@ class Deployment(Result):
         return "The model runs, but no engine could be built on this machine."
 
     def _conclusion(self) -> str:
-        return f"{self.headline()} Verdict: {self.verdict} ({self.basis})."
+        return f"Verdict: {self.verdict}. Basis: {self.basis}."
 
     def _rows(self) -> list[tuple[str, str, str]]:
         return [(stage.name, stage.status, stage.summary) for stage in self.stages]
 
     def to_text(self) -> str:
         paths = [(label, path) for label, path in (("engine", self.engine), ("report", self.html)) if path]
-        return "\n\n".join([self._conclusion(), terminal.table((), self._rows()), terminal.table((), paths)])
+        return "\n\n".join(
+            [f"{self.headline()}\n{self._conclusion()}", terminal.table((), self._rows()), terminal.table((), paths)]
+        )
 
     def _overview(self) -> str:
-        return markup.paragraph(self._conclusion()) + markup.table(("stage", "status", "result"), self._rows())
+        return (
+            markup.paragraph(self.headline())
+            + markup.paragraph(self._conclusion())
+            + markup.table(("stage", "status", "result"), self._rows())
+        )
 
     def _details(self) -> str:
         return "".join(

@@ -266,7 +266,7 @@ class DeployStages:
         if not converted and built == self.reference:  # it was compared with itself, which only shows that it runs
             self.findings += [as_warning(finding) for finding in comparison.report if finding.severity != "note"]
             raise _Skipped(f"{reason}; the graph that was built is the model itself")
-        self.basis = f"the engine was not run; on the CPU, its graph gave {comparison.basis}"
+        self.basis = f"the engine was not run; its graph is {comparison.verdict} on the CPU, by {comparison.basis}"
         summary = f"{reason}; on the CPU, the graph that was built is {_outcome(comparison)}"
         if comparison.verdict == "wrong":
             self.verdict = "wrong"
@@ -295,7 +295,10 @@ class DeployStages:
 
 
 def _outcome(comparison: Comparison) -> str:
-    return f"{comparison.verdict}: {comparison.task.summary if comparison.task else comparison.basis}"
+    detail = comparison.task.summary if comparison.task else comparison.basis
+    if comparison.report.errors:
+        detail = comparison.report[0].message
+    return f"{comparison.verdict} ({detail})"
 
 
 def _ultralytics_photos() -> list[Path] | None:

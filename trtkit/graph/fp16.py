@@ -20,8 +20,8 @@ from trtkit.graph.traversal import is_standard, reads, subgraphs
 
 MAX_VALUE = float(np.finfo(np.float16).max)
 MIN_NORMAL = float(np.finfo(np.float16).tiny)
+PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention"}
 
-_ALWAYS_CONVERTED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN", "Attention"}
 _NEVER_CONVERTED = {"QuantizeLinear", "DequantizeLinear", "Range", "NonMaxSuppression"}
 
 
@@ -70,7 +70,7 @@ class _Converter:
             or not onnx.defs.has(node.op_type, self.write.opset)
             or any(subgraphs(node))
             or (node.op_type.startswith("Scatter") and attributes(node).get("reduction", "none") != "none")
-            or not (node.op_type in _ALWAYS_CONVERTED or self.propagated.intersection(floats))
+            or not (node.op_type in PRODUCTS or self.propagated.intersection(floats))
             or self.keep.intersection(node.output)
             or self.dequantized.intersection(floats)  # a cast here would stop TensorRT from fusing an INT8 layer
             or not all(self.types.get(name) for name in (*node.input, *node.output) if name)

@@ -53,7 +53,7 @@ class Comparison(Result):
 
     def conclusion(self) -> str:
         """The verdict and what it rests on, in one line."""
-        return f"Verdict: {self.verdict}. It rests on {self.basis}."
+        return f"Verdict: {self.verdict}. Basis: {self.basis}."
 
     def _rows(self) -> list[tuple[str, ...]]:
         rows = []
