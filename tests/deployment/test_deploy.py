@@ -1,11 +1,12 @@
 import re
 import shutil
 
+import numpy as np
 import onnx
 import pytest
 
 import trtkit
-from tests.support import models
+from tests.support import faults, models
 from tests.support.helpers import command, command_json, fails
 from trtkit.cuda.driver import find_gpu
 
@@ -99,3 +100,48 @@ def test_a_missing_model_makes_no_folder(tmp_path):
     with fails("file-not-found"):
         trtkit.deploy(tmp_path / "none.onnx", tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_require_says_how_far_it_has_to_get(tmp_path):
+    onnx.save(models.conv(), tmp_path / "conv.onnx")
+    for goal, expected in (("built", 0), ("verified", 1)):
+        status, data = command_json("deploy", "conv.onnx", "--require", goal, cwd=tmp_path)
+        assert (status, data["verdict"]) == (expected, "not established")
+    assert data["findings"][0]["code"] == "requirement-unmet" and "no GPU" in data["findings"][0]["evidence"]
+    unbuilt = trtkit.deploy(models.conv(), tmp_path / "out", flavour="tensorrt", require="built")
+    assert "requirement-unmet" in unbuilt.report.codes
+    with fails("invalid-argument", "built or verified"):
+        trtkit.deploy(models.conv(), tmp_path, require="fast")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_model_that_gives_no_finite_value_fails(value, tmp_path):
+    model = models.model("(float[1, 10] x) => (float[1, 10] y) { y = Mul(x, k) }", k=np.float32(value))
+    result = trtkit.deploy(model, tmp_path, precision="fp32")
+    assert (result.report.codes, statuses(result)["check"]) == (["output-not-finite", "weak-evidence"], "failed")
+
+
+@pytest.mark.parametrize("domain", ["", "custom."])
+def test_lint_s_finding_comes_first_when_nothing_can_be_built(domain, tmp_path):
+    result = trtkit.deploy(
+        faults.named(models.model(f"(float[1] x) => (float[1] y) {{ y = {domain}Mystery(x) }}")), tmp_path
+    )
+    first = result.report[0]
+    assert (first.code, first.severity, statuses(result)["lint"]) == ("unsupported-op", "error", "failed")
+    assert "Mystery" in first.where and first.help and result.report.codes.count("unsupported-op") == 1
+
+
+def cancelling(body):
+    """A small signal on a large offset, which FP16 rounds away although nothing overflows."""
+    text = f"(float[4, 16] x) => (float[4, 16] y) {{ a = MatMul(x, w) high = Add(a, offset) {body} }}"
+    weights = {"w": models.random(16, 16, scale=0.1), "offset": np.float32(3000)}
+    return models.model(text, **weights, **({"centre": np.float32(np.eye(16) - 1 / 16)} if "centre" in body else {}))
+
+
+def test_without_a_gpu_the_fp16_graph_is_checked_on_the_cpu(tmp_path):
+    sound = trtkit.deploy(models.conv(), tmp_path / "a")
+    assert "the graph that was built is right" in sound.stage("verify").summary and not sound.verified
+    repaired = trtkit.deploy(cancelling("y = Sub(high, offset)"), tmp_path / "b")
+    assert repaired.report.ok and "matrix products" in repaired.stage("fix").results[0].changes[-1]
+    wrong = trtkit.deploy(cancelling("y = MatMul(high, centre)"), tmp_path / "c")
+    assert (wrong.verdict, statuses(wrong)["verify"], wrong.report.codes[0]) == ("wrong", "failed", "output-mismatch")

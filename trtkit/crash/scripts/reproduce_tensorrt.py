@@ -124,9 +124,14 @@ def run(trt: Any, logger: Any, plan: Any) -> None:
         if count := np.count_nonzero(~(np.isfinite(actual) & np.isfinite(expected)) & (actual != expected)):
             sys.exit(f"{count} values of {name} are NaN or wrongly infinite")
         errors, sizes = np.abs(actual - expected)[np.isfinite(actual)], np.abs(expected[np.isfinite(actual)])
-        for what, measure in (("largest", np.max), ("RMS", lambda values: np.sqrt(np.mean(values**2)))):
-            if errors.size and measure(errors) > SETTINGS["tolerance"] * measure(sizes) + 1e-6:
-                sys.exit(f"the {what} error of {name} is {measure(errors):.3g}, against values of {measure(sizes):.3g}")
+        for top in (np.inf, 4096, 256, 16):  # again without the large values, which would hide errors in the rest
+            kept = sizes <= top
+            if not kept.any() or (top < np.inf and sizes[~kept].min(initial=np.inf) < 16 * max(sizes[kept].max(), 1)):
+                continue
+            for what, measure in (("largest", np.max), ("RMS", lambda values: np.sqrt(np.mean(values**2)))):
+                error, size = measure(errors[kept]), measure(sizes[kept])
+                if error > SETTINGS["tolerance"] * max(size, not kept.all()) + 1e-6:
+                    sys.exit(f"the {what} error of {name} is {error:.3g}, against values of {size:.3g}")
         for axis in (1, 2) if actual.ndim == 3 else ():  # a detector's scores, which its boxes would hide
             scores = ((expected >= 0) & (expected <= 1)).all(axis=axis, keepdims=True)
             if (largest := np.abs(actual - expected).max(initial=0, where=scores)) > SETTINGS["score_tolerance"]:
