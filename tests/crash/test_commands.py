@@ -18,7 +18,7 @@ from onnx import numpy_helper
 import trtkit
 from tests.support import faults, models
 from tests.support.faults import failing_nodes
-from tests.support.helpers import command, command_json, fails
+from tests.support.helpers import command, command_json, contents, fails
 from trtkit.crash import command as watching
 from trtkit.crash import session
 
@@ -100,7 +100,7 @@ def test_an_interrupt_returns_the_best_so_far_and_leaves_nothing(stop, tmp_path)
     descendants = psutil.Process(child.pid).children(recursive=True)
     child.send_signal(signal.SIGINT if stop == "Ctrl-C" else signal.SIGTERM)
     data = json.loads(child.communicate(timeout=30)[0])
-    assert (data["complete"], len(data["nodes"])) == (False, 16)
+    assert (child.returncode, data["complete"], len(data["nodes"])) == (130, False, 16)
     assert len(onnx.load(tmp_path / data["minimal"]).graph.node) == 16
     assert not [item for item in psutil.wait_procs(descendants, 0.3)[1] if item.status() != psutil.STATUS_ZOMBIE]
     assert not list(scratch.iterdir())
@@ -247,3 +247,29 @@ def test_a_bundle_replaces_only_an_earlier_bundle(tmp_path):
 
 def test_the_command_line_needs_a_model_or_a_command():
     assert command_json("triage")[0] == 2
+
+
+def test_an_interrupted_triage_hands_out_no_weights_and_keeps_a_finished_bundle(tmp_path):
+    private = models.random(8, 8)
+    model = models.model("(float[1, 8] x) => (float[1, 8] y) { a = MatMul(x, w) y = Tanh(a) }", w=private)
+    model.doc_string = "somebody's"
+
+    def interrupt(step):
+        if step.stage == "reduce":
+            raise KeyboardInterrupt
+
+    settings = {"command": shell('! grep -q Tanh "$1"'), "attempts": 1, "repair": False}
+    partial = trtkit.triage(model, tmp_path, progress=interrupt, **settings)
+    content = (tmp_path / "minimal.onnx").read_bytes()
+    assert (partial.complete, partial.weights, len(partial.nodes)) == (False, [], 2)
+    assert private[0].tobytes() not in content and b"somebody" not in content
+
+    assert trtkit.triage(model, tmp_path, **settings).complete
+    finished = contents(tmp_path)
+    partial = trtkit.triage(model, tmp_path, progress=interrupt, **settings)
+    assert (partial.folder, contents(tmp_path)) == (None, finished) and "was kept" in str(partial.report)
+
+
+def test_ctrl_c_while_watching_a_command_gives_status_130():
+    done = command("triage", "--", "sh", "-c", "kill -INT $PPID; sleep 60")
+    assert done.returncode == 130 and "triage-incomplete" in done.stdout

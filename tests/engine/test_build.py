@@ -13,8 +13,8 @@ import pytest
 
 import trtkit
 from tests.support import models
-from tests.support.helpers import LFS_POINTER, fails
-from trtkit import examples
+from tests.support.helpers import LFS_POINTER, contents, fails
+from trtkit import examples, files
 from trtkit.engine import plan, record
 from trtkit.engine.options import workspace_bytes
 
@@ -121,7 +121,9 @@ def test_an_unknown_operator_is_named():
 @rtx
 @pytest.mark.parametrize("ending", ["kill", "interrupt", "timeout"])
 def test_a_stopped_build_leaves_the_old_engine_and_nothing_else(ending, yolo, tmp_path, empty_cache):
-    (tmp_path / "a.engine").write_bytes(b"old")
+    (engine := tmp_path / "a.engine").write_bytes(b"old")
+    record.path_beside(engine).write_text(json.dumps({"engine_sha256": files.digest(engine)}))
+    before = contents(tmp_path)
 
     def stop(step):
         if step.stage == "parse" and ending == "interrupt":
@@ -135,7 +137,7 @@ def test_a_stopped_build_leaves_the_old_engine_and_nothing_else(ending, yolo, tm
         trtkit.build(
             yolo("yolo12n.yaml"), tmp_path / "a.engine", progress=stop, timeout=6 if ending == "timeout" else 60
         )
-    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("a.engine", b"old")]
+    assert contents(tmp_path) == before
     assert not list(empty_cache.rglob("*.engine*")) + psutil.Process().children()
 
 
@@ -268,3 +270,48 @@ def test_the_record_is_trusted_only_for_its_own_engine(tmp_path):
         assert (found, finding.code) == (None, "engine-record-ignored")
     beside.unlink()
     assert record.read(built.path) == (None, [])
+
+
+@rtx
+def test_a_reused_engine_names_the_new_model_and_a_timing_cache_is_made(tmp_path):
+    (draft := tmp_path / "draft.onnx").write_bytes(models.conv().SerializeToString())
+    trtkit.build(draft, tmp_path / "draft.engine")
+    final = draft.rename(tmp_path / "final.onnx")
+    for name in ("draft.engine", "final.engine"):
+        built = trtkit.build(final, tmp_path / name)
+        assert built.reused and record.source_beside(built.path, record.read(built.path)[0]).path == final
+    assert [trtkit.build(final, built, timing_cache=tmp_path / "t").reused for _ in range(2)] == [False, True]
+    assert (tmp_path / "t").stat().st_size
+
+
+@rtx
+def test_a_damaged_record_is_ignored_and_made_again(tmp_path):
+    built = trtkit.build(models.conv(), tmp_path / "a.engine")
+    beside = record.path_beside(built.path)
+    whole = beside.read_text()
+    damage = {
+        "findings": [{}],
+        "inputs": [{"name": "x", "dtype": "real", "shape": []}],
+        "outputs": [1],
+        "profiles": [{"x": "1"}],
+        "layer_precisions": {"fp32": None},
+        "flavour": "other",
+        "gpu": {"compute_capability": 9},
+        "options": {"workspace": "; int x"},
+    }
+    for name, value in damage.items():
+        beside.write_text(json.dumps(json.loads(whole) | {name: value}))
+        found, (finding,) = record.read(built.path)
+        assert found is None and f"`{name}` is damaged" in finding.evidence
+    beside.write_text(whole[:200])
+    assert trtkit.build(models.conv(), built).record == record.read(built.path)[0] == built.record
+
+
+@rtx
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+def test_a_path_that_is_not_utf_8(tmp_path):
+    onnx.save(models.conv(), tmp_path / "m.onnx", save_as_external_data=True, location="weights")
+    path = (tmp_path / "m.onnx").rename(tmp_path / os.fsdecode(b"mod\xe8le.onnx"))
+    assert trtkit.build(path, path.with_suffix(".engine"), cache=False).record.source_name == path.name
+    with trtkit.load(path) as runner:
+        assert runner.run(runner.sample())["y"].shape == (1, 16, 6, 6)

@@ -1,6 +1,7 @@
 import ast
 import os
 import shlex
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -115,3 +116,27 @@ def test_what_is_not_a_command():
     assert not is_command(f"{START}\n[E] Engine set up failed")
     with fails("invalid-argument", "no closing quotation"):
         explain('trtexec --onnx="m.onnx')
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "trtexec --onnx=$HOME/m.onnx",
+        'trtexec --onnx="${SPACED}/my model.onnx" --saveEngine=$(echo a | cat).trt --avgRuns=$((1 + 2))',
+        "trtexec --onnx='$HOME/m.onnx' --saveEngine=\\$SPACED --calib=\"\\$HOME\"",
+        "A=$HOME/lib:$A $HOME/bin/trtexec --onnx=$HOME'$SPACED' --shapes=x:${N}x3",
+        "~/bin/trtexec --onnx=m.onnx",
+    ],
+)
+def test_a_shell_reads_the_rewritten_command_as_it_read_the_original(typed):
+    def words(line):
+        variables = {"HOME": "/home/me", "SPACED": "a b", "N": "4", "PATH": os.defpath}
+        return subprocess.run(["sh", "-c", f"printf '%s\\n' {line}"], env=variables, capture_output=True).stdout
+
+    rewritten = rewrite(typed, "10")
+    assert b"trtexec" in words(typed) and words(rewritten.command) == words(typed) and not rewritten.findings
+
+
+def test_the_call_says_that_python_expands_nothing():
+    assert "does not expand $HOME" in explain("trtexec --onnx=$HOME/m.onnx", target="10")[-1].evidence

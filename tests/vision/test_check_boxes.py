@@ -117,3 +117,21 @@ def test_bad_boxes_are_refused(tmp_path):
         (path := tmp_path / "boxes.txt").write_text(f"1 2 3 4\n{line}\n")
         with fails("file-unreadable", "line 2"):
             check(path)
+
+
+def test_boxes_without_a_partner_are_counted():
+    size, right = BLANK.shape[:2], right_boxes(BLANK.shape[:2], 4)
+    false = [[k, k, k + 20, k + 20] for k in range(1, 200)]
+    for boxes, text in (
+        ([*right[:2], *false], "2 missing, 199 extra"),
+        ([*right, *false], "0 missing, 199 extra"),
+        (right.repeat(5, axis=0), "0 missing, 16 extra"),
+        (right[:1], "3 missing, 0 extra"),
+    ):
+        (finding,) = check(boxes, right)
+        assert (finding.code, finding.severity) == ("boxes-unmatched", "error") and text in finding.message
+    assert check(mapped(right, size, [PADDING])[:2], right).codes == [PADDING, "boxes-unmatched"]
+    nearly = check(right[:3], right)
+    assert nearly.to_text() == "The boxes match 3 of 4 reference boxes: 1 missing, 0 extra."
+    assert nearly.to_dict() == {"findings": [], "counts": {"given": 3, "expected": 4, "matched": 3}}
+    assert "input-skipped" in check(right.repeat(100, axis=0)).codes

@@ -47,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 no error found, 1 errors found, 2 wrong usage, 130 interrupted."""
     words = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in (words[: words.index("--")] if "--" in words else words)
+    sys.stderr = sys.stderr or io.StringIO()
     if sys.stdout is None:
         print(error("output-unwritable", "standard output is closed", help="redirect it to a file"), file=sys.stderr)
         return 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
 import json
 import re
@@ -53,7 +54,7 @@ def _from_a_lesson(path: Path) -> bool:
 
 
 def _from_deploy(path: Path) -> bool:
-    """The report shows that `deploy` made the model. An engine's record, or else its date, shows it is unchanged."""
+    """The report shows that `deploy` made the model. That build's record, or else its date, shows it is unchanged."""
     report = path.with_name("report.html")
     page = _unsealed(report).decode(errors="replace")
     title = re.search(r"<title>Deploying (.*?)</title>", page)
@@ -65,6 +66,10 @@ def _from_deploy(path: Path) -> bool:
     fixed = re.fullmatch(rf"{re.escape(stem)}-fixed-(fp32|fp16|int8)", path.stem)
     if not (exported or fixed):
         return False
-    records = [_content(record) for record in path.parent.glob("*.engine.trtkit.json")]
-    naming = [record for record in records if f'"source_name": {json.dumps(path.name)}'.encode() in record]
-    return any(digest(path).encode() in record for record in naming) if naming else _not_after(path, report)
+    for file in path.parent.glob("*.engine.trtkit.json"):
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            record = json.loads(_content(file))
+            in_report = f"<td>build time</td><td>{record['build_seconds']:.1f} s" in page
+            if in_report and record["source_name"] == path.name:
+                return bool(record["source_sha256"] == digest(path))
+    return _not_after(path, report)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from trtkit import files
 from trtkit.files.guard import unwritable
-from trtkit.findings import failure
+from trtkit.findings import TrtkitError, failure
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -50,6 +50,10 @@ def staging(path: Path) -> Iterator[Path]:
             child.rename(path / child.name)
     except OSError as problem:
         raise unwritable(path, problem) from None
+    except TrtkitError as problem:
+        if problem.code == "output-unwritable" and isinstance(problem.__context__, OSError):  # it names the scratch
+            raise unwritable(path, problem.__context__) from None
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         if not existed:

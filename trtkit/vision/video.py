@@ -13,7 +13,8 @@ from trtkit.findings.terminal import plural
 from trtkit.vision.images import Frame
 
 _MAX_FAILED_READS = 5000  # in a row; at the end of the file they fail at once
-_SLACK_SECONDS = 0.25  # most containers state only a duration, which includes the sound's
+_COUNTING = (".avi", ".m4v", ".mov", ".mp4")
+_SLACK_SECONDS = 0.25  # other containers state only a duration, which includes the sound's
 _ADVICE = "compare the file's size with the original's, and copy or record it again"
 
 
@@ -57,16 +58,16 @@ def read(path: Path, pool: ThreadPoolExecutor) -> Generator[Frame, None, Finding
 
 def _missing(path: Path, count: int, stated: int, damaged: int, last_time: float, rate: float) -> Finding | None:
     message = f"`{path.name}` gave {count:,} of {plural(stated, 'frame')}"
+    if stated == count or not rate > 0:
+        return None
+    evidence = f"its frames end at {last_time + 1 / rate:.2f} s of {stated / rate:.2f} s"
+    if _is_cut(path):
+        return error("input-truncated", f"{message}: it is cut short", where=str(path), evidence=evidence, help=_ADVICE)
     if damaged:
         evidence = f"{plural(damaged, 'frame')} could not be decoded"
         return error("input-truncated", f"{message}: it is damaged", where=str(path), evidence=evidence, help=_ADVICE)
-    slack = 0 if path.suffix.lower() in (".avi", ".m4v", ".mov", ".mp4") else _SLACK_SECONDS * rate
-    if stated - count <= slack or not rate > 0:
+    if path.suffix.lower() not in _COUNTING and stated - count <= _SLACK_SECONDS * rate:
         return None
-    end, duration = last_time + 1 / rate, stated / rate
-    evidence = f"its frames end at {end:.2f} s of {duration:.2f} s"
-    if _is_cut(path):
-        return error("input-truncated", f"{message}: it is cut short", where=str(path), evidence=evidence, help=_ADVICE)
     advice = (
         "this is harmless if it was trimmed, has a variable frame rate or has longer sound; otherwise copy it again"
     )
