@@ -51,8 +51,8 @@ def test_memory_does_not_grow_with_the_images(tmp_path, source, preprocess, form
 
 def test_every_image_gives_as_many_tiles():
     images = [np.full((1500, 1500), level, np.uint8) for level in range(50)]
-    samples = Calibration(SEGMENTER, None, images).fitted(SEGMENTER)
-    assert [round(float(feed["x"].max()) * 255) for feed in samples[::2]] == np.repeat(range(50), 2).tolist()
+    samples = Calibration(SEGMENTER, None, images).fitted(SEGMENTER, 12)
+    assert [round(float(feed["x"].max()) * 255) for feed in samples] == np.repeat(range(3), 4).tolist()
 
 
 @pytest.mark.parametrize(("count", "form", "text"), [(200, list, ""), (203, list, "200 of 203"), (203, iter, "200")])

@@ -75,11 +75,11 @@ def test_a_folder_gives_all_that_pillow_reads_and_names_the_rest(tmp_path):
     (tmp_path / "labels").mkdir()
     for name in ("a.jp2", "b.tga", "c.png", "more/d.png"):
         Image.fromarray(picture()).save(tmp_path / name)
-    for name in ("e.CR2", "f.cr2", "clip.mp4", "IMG_1", "c.txt", "Thumbs.db", ".DS_Store", "labels/c.txt"):
+    for name in ("e.HEIC", "f.heic", "clip.mp4", "IMG_1", "c.txt", "Thumbs.db", ".DS_Store", "labels/c.txt"):
         (tmp_path / name).write_text("x")
     images, found = read(tmp_path)
     assert len(images) == 3 and {item.code for item in found} == {"input-skipped"}
-    assert {item.evidence for item in found} == {"e.CR2, f.cr2", "clip.mp4", "IMG_1", "more"}
+    assert {item.evidence for item in found} == {"e.HEIC, f.heic", "clip.mp4", "IMG_1", "more"}
     (tmp_path / "labels" / "phone.raw").write_text("x")
     with fails("image-invalid", "1 .raw file"):
         read(tmp_path / "labels")

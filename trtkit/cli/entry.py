@@ -19,7 +19,7 @@ from typing import NoReturn
 from trtkit import __version__, files
 from trtkit.cli import options
 from trtkit.files import space
-from trtkit.findings import Report, TrtkitError, error, failure, notices
+from trtkit.findings import Finding, Report, TrtkitError, error, failure, notices
 from trtkit.findings.result import Result
 
 COMMANDS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("commands"))])]
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with notices.collecting() as noticed:
         result, status = _run(words, as_json)
     try:
-        _show(result, Report([*_report_of(result), *noticed]), as_json)
+        _show(result, [finding for finding in noticed if finding not in _report_of(result).findings], as_json)
     except OSError as problem:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries to flush it again at exit
         if isinstance(problem, BrokenPipeError):  # the reader, such as `head`, closed the pipe
@@ -98,18 +98,20 @@ def _report_of(result: Result | Report) -> Report:
     return result if isinstance(result, Report) else result.report
 
 
-def _show(result: Result | Report, report: Report, as_json: bool) -> None:
-    """`report` holds the result's findings, and those on its input."""
+def _show(result: Result | Report, noticed: list[Finding], as_json: bool) -> None:
+    """`noticed` are findings on the input that the result's own report lacks."""
+    report = _report_of(result)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if as_json:
-        print(json.dumps(result.to_dict() | report.to_dict(), indent=2), flush=True)
+        added = Report([*report, *noticed]).to_dict() if noticed else {}
+        print(json.dumps(result.to_dict() | added, indent=2), flush=True)
         return
     parts = [result.to_text()] if isinstance(result, Result) else []
-    colour, own = sys.stdout.isatty() and not os.environ.get("NO_COLOR"), _report_of(result)
-    if own.findings or not parts:
-        parts.append(own.to_text(colour=colour))  # some reports show more than their findings
-    parts += [finding.to_text(colour=colour) for finding in report if finding not in own.findings]
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    if report.findings or not parts:
+        parts.append(report.to_text(colour=colour))
+    parts += [finding.to_text(colour=colour) for finding in noticed]
     print("\n\n".join(filter(None, parts)), flush=True)
 
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from trtkit import __version__, files
 from trtkit.crash.result import Triage
 from trtkit.environment import storage
-from trtkit.files import guard
+from trtkit.files import guard, seals
 from trtkit.findings import terminal
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def check(folder: Path, inputs: Sequence[Path]) -> None:
 
 
 def _unchanged(previous: Mapping[str, str | None], name: str, path: Path) -> bool:
+    if name == _INDEX and "sha256" in _read_index(path.parent):
+        return guard.is_ours(path)
     return name in previous and previous[name] in (None, _checksum(path, name))
 
 
@@ -100,7 +102,7 @@ def write(result: Triage, folder: Path) -> Path:
                 text = _script(specimen) if specimen and name == "reproduce.py" else _redact(texts[name])
                 scratch.write_bytes(text.encode())
             checksums[name] = _checksum(scratch, name)
-        index.write_bytes(_index(result, names, checksums).encode())
+        index.write_bytes(seals.sealed(_index(result, names, checksums).encode(), ".json"))
     for name in previous.keys() - set(names):
         (folder / name).unlink(missing_ok=True)
     return folder
@@ -120,7 +122,7 @@ def _read_index(folder: Path) -> dict[str, Any]:
 
 
 def _previous_files(folder: Path) -> dict[str, str | None]:
-    """The earlier bundle's files with their checksums. The index has none for itself, and none at all in 0.1.0."""
+    """The earlier bundle's files with their checksums. The index is sealed instead; in 0.1.0 it has neither."""
     index = _read_index(folder)
     checksums = index["sha256"] if isinstance(index.get("sha256"), dict) else {}
     return {name: checksums.get(name) for name in _CONTENTS if name in index.get("files", ())}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from trtkit.graph.tensors import TensorSpec
 from trtkit.repair.spool import Spool
 from trtkit.vision.folders import is_video, named_files
 from trtkit.vision.images import Frame, as_frame
-from trtkit.vision.sources import frames
+from trtkit.vision.sources import first_frames
 from trtkit.vision.tasks import image_feeds, task_of
 
 _MAX_IMAGES = 200
@@ -149,14 +148,10 @@ def _count(images: Any) -> int | None:
 
 
 def _capped(images: Any) -> Iterator[Frame]:
-    source = frames(images, read_ahead=1)
-    yield from itertools.islice(source, _MAX_IMAGES)
-    with notices.collecting(), contextlib.suppress(TrtkitError):  # only its existence matters
-        if next(source, None) is None:
-            return
     total = f" of {count:,}" if (count := _count(images)) else ""
     advice = f"give the {_MAX_IMAGES} that best cover the model's real input"
-    notices.notice(warning("input-skipped", f"only the first {_MAX_IMAGES}{total} images were used", help=advice))
+    more = warning("input-skipped", f"only the first {_MAX_IMAGES}{total} images were used", help=advice)
+    return first_frames(images, _MAX_IMAGES, more)
 
 
 def _checked(source: Source, given: Any) -> list[Feeds]:

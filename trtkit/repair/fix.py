@@ -28,6 +28,8 @@ from trtkit.releases.targets import Target, resolve
 from trtkit.repair.calibration import Calibration
 from trtkit.vision.folders import named_files
 
+_FATAL_CODES = ("disk-full", "file-not-found", "file-unreadable", "git-lfs-pointer", "image-invalid")
+
 
 def fix(
     model: Model,
@@ -159,7 +161,7 @@ class _EditChain:
         try:
             self.require(step, *arguments)
         except TrtkitError as problem:
-            if problem.code in ("disk-full", "image-invalid"):  # the next step would fail too
+            if problem.code in _FATAL_CODES:
                 raise
             cause = problem.report[0]
             message = f"{step.__name__.strip('_')} was skipped: {cause.message}"

@@ -11,7 +11,7 @@ from typing import Any
 
 from trtkit import files
 from trtkit.engine.trt_runner import TrtRunner
-from trtkit.findings import Finding, Report, failure, note, warning
+from trtkit.findings import Finding, Report, failure, note, notices, warning
 from trtkit.graph import fp16
 from trtkit.graph import source as sources
 from trtkit.graph.outputs.tolerance import SELF_TEST
@@ -83,11 +83,12 @@ def cpp(
         if other is not None:
             expected = "`feeds` (--input), not images" if other is images else "`images`, not feeds"
             raise failure("invalid-argument", f"a `{project.name}` project is tested on {expected}")
-        recording = project.record(samples) if info.runner else project.unrecorded()
+        with notices.collecting() as noticed:
+            recording = project.record(samples) if info.runner else project.unrecorded()
         with project_files.staging(target) as scratch:
             _write(scratch, project, recording)
             written = project_files.list_files(scratch)
-        findings = [*info.findings, *findings, *_caveats(project), *recording.findings]
+        findings = [*info.findings, *findings, *_caveats(project), *recording.findings, *noticed]
         details = {"task": project.name, "recorded_by": info.runner.backend if info.runner else None}
     return Shipment(target, written, details, list(COMMANDS), Report(findings))
 

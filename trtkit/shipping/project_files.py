@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shutil
 import uuid
@@ -42,7 +43,7 @@ def staging(path: Path) -> Iterator[Path]:
     """Yield a scratch folder whose content moves into `path` if the block succeeds, and is removed if it raises."""
     scratch, existed = path / f".{uuid.uuid4().hex}.part", path.exists()
     try:
-        path.resolve().mkdir(parents=True, exist_ok=True)
+        Path(os.path.realpath(path)).mkdir(parents=True, exist_ok=True)
         scratch.mkdir()
         yield scratch
         _require_empty(path, scratch.name)

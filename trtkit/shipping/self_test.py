@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import io
-import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from trtkit.findings import Finding, failure
+from trtkit.findings import Finding, failure, note
 from trtkit.graph.samples import on_host
 from trtkit.shipping.engine_info import EngineInfo
 from trtkit.vision.draw import encode
-from trtkit.vision.sources import frames
+from trtkit.vision.sources import first_frames
 
 MAX_IMAGES = 4
 
@@ -44,7 +43,8 @@ def sample_images(images: Any) -> list[np.ndarray]:
     """The first few of the user's images as BGR, or else a synthetic one."""
     if images is None:
         return [_discs()]
-    found = [np.array(frame.bgr(), order="C") for frame in itertools.islice(frames(images), MAX_IMAGES)]
+    more = note("input-skipped", f"the self-test holds only the first {MAX_IMAGES} images")
+    found = [np.array(frame.bgr(), order="C") for frame in first_frames(images, MAX_IMAGES, more)]
     if not found:
         raise failure("invalid-argument", "there is no image among those given")
     return found

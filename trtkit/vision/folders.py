@@ -17,15 +17,8 @@ from trtkit.findings.terminal import plural
 
 VIDEO_SUFFIXES = (".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv")
 
-_NOT_PICTURES = (
-    "BUFR",
-    "EPS",
-    "GRIB",
-    "HDF5",
-    "IPTC",
-    "MPEG",
-    "WMF",
-)  # Pillow only identifies these, or runs a program
+# Pillow only identifies most of these, or runs another program on them.
+_NOT_PICTURES = ("BUFR", "EPS", "FITS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF")
 # What lies beside images and is not mistaken for one: labels, notes, models and code.
 _COMPANIONS = re.compile(
     r"\.(txt|csv|tsv|json|jsonl|xml|xmp|ya?ml|toml|ini|cfg|names|md|html|log|cache|db|lock|onnx|data|pth?|engine|plan"
@@ -39,9 +32,9 @@ def is_video(path: files.PathLike) -> bool:
 
 
 def image_suffixes() -> set[str]:
-    """Those that Pillow reads, with any plugin that the caller has registered."""
+    """Those that Pillow reads, with any plugin that the caller has registered. PFM and FITS hold floats."""
     known = Image.registered_extensions().items()
-    return {suffix for suffix, kind in known if kind in (*Image.OPEN, "MPO") and kind not in _NOT_PICTURES}
+    return {suffix for suffix, kind in known if kind in (*Image.OPEN, "MPO") and kind not in _NOT_PICTURES} - {".pfm"}
 
 
 def image_files(folder: Path) -> list[Path]:

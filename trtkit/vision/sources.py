@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,7 +19,7 @@ from trtkit.vision import video
 from trtkit.vision.folders import image_files, is_video
 from trtkit.vision.images import Frame, as_frame, decode
 
-__all__ = ["OnError", "frames", "image_files", "is_video"]
+__all__ = ["OnError", "first_frames", "frames", "image_files", "is_video"]
 
 OnError = Callable[[TrtkitError], None] | None
 
@@ -79,6 +81,16 @@ def frames(
             except TrtkitError as problem:
                 reject(problem)
         yield from drain(0)
+
+
+def first_frames(source: Any, limit: int, if_more: Finding) -> Iterator[Frame]:
+    """At most `limit` frames, with few in memory at once. `if_more` is noticed if that leaves any out."""
+    rest = frames(source, read_ahead=1)
+    yield from itertools.islice(rest, limit)
+    with notices.collecting(), contextlib.suppress(TrtkitError):  # only its existence matters
+        if next(rest, None) is None:
+            return
+    notices.notice(if_more)
 
 
 def _image_paths(item: Any) -> list[Any]:
