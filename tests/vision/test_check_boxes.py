@@ -98,6 +98,7 @@ def test_a_model_gives_the_reference(tmp_path):
         "10,5;20;300;400\n;;;\n",
         "label,score,xmin,ymin,xmax,ymax\nbus,0.9,10.5,20,300,400",
         "10,5  20 300 400",
+        "```csv\nsep=,\nMy boxes\nx1,y1,x2,y2\n10.5,20,300,400\n```",
         "10,5\t20\t300\t400",
         "# boxes\n[10.5, 20, 300, 400]",
     ],

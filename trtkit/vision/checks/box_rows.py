@@ -48,14 +48,18 @@ def _read_text_rows(path: Path) -> list[list[float]]:
     if path.is_file() and not path.stat().st_size:
         return []
     rows, columns = [], [0, 1, 2, 3]
-    for number, line in enumerate(read_text(files.readable(path, "file-unreadable")).splitlines(), 1):
+    lines = read_text(path).splitlines()
+    header_line = next((number for number, line in enumerate(lines, 1) if _header(_cells(line))), 0)
+    for number, line in enumerate(lines, 1):
         cells = _cells(line)
-        if header := next((names for names in _HEADERS if set(names) <= set(cells)), None):
+        if header := _header(cells):
             columns = [cells.index(name) for name in header]
-        elif any(cells) and not re.match(r"\s*#(\s|$)", line):
+        elif any(cells) and not re.match(r"\s*(#(\s|$)|```)", line):
             try:
                 rows.append([float(cells[column]) for column in columns])
             except (ValueError, IndexError):
+                if number < header_line:  # a title
+                    continue
                 raise failure(
                     "file-unreadable",
                     f"line {number} of `{path.name}` does not give a box's four numbers",
@@ -63,6 +67,10 @@ def _read_text_rows(path: Path) -> list[list[float]]:
                     help="write x1 y1 x2 y2 first on each line, or name those columns in a header",
                 ) from None
     return rows
+
+
+def _header(cells: list[str]) -> list[str] | None:
+    return next((names for names in _HEADERS if set(names) <= set(cells)), None)
 
 
 def _cells(line: str) -> list[str]:
