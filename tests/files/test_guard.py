@@ -18,7 +18,7 @@ from tests.support.helpers import ROOT, called, codes, contents, fails
 from tests.support.images import picture
 from trtkit import files, graph, viz
 from trtkit.engine import record as records
-from trtkit.files import seals
+from trtkit.files import guard, seals
 from trtkit.findings import markup
 from trtkit.graph import external_data
 from trtkit.graph import source as sources
@@ -211,6 +211,23 @@ def test_pictures_are_replaced_until_they_are_edited(here, capsys, words, releas
     edited = here / "out" / min(first)
     Image.open(edited).rotate(90).save(edited)
     assert codes(called(capsys, *words.split())[1]) == ["output-unwritable"]
+
+
+def test_an_older_mask_beside_a_first_release_overlay_is_the_users(here):
+    Path("a-mask.png").write_bytes(encode(picture(), "PNG"))
+    Path("a-overlay.jpg").write_bytes(encode(picture()))
+    assert files.check_output("a-mask.png")
+    os.utime("a-mask.png", (0, 0))
+    with fails("output-unwritable"):
+        files.check_output("a-mask.png")
+
+
+@pytest.mark.parametrize(("status", "precision"), [("ok", "int8"), ("ok", "fp16"), ("skipped", "int8")])
+def test_a_first_release_report_vouches_only_for_the_model_that_it_fixed(here, status, precision):
+    path = Path(shutil.copy("m.onnx", "m-fixed-int8.onnx"))
+    table = markup.table((), [("fix", status, ""), ("build", "ok", f"m-{precision}.engine, built")])
+    Path("report.html").write_text(markup.page("Deploying m.onnx", table))
+    assert guard.is_ours(path) == ((status, precision) == ("ok", "int8"))
 
 
 def test_other_outputs_of_the_first_release_are_recognised(here):

@@ -12,6 +12,7 @@ from trtkit.files import seals
 from trtkit.files.reading import digest
 
 _MAX_BYTES = 64 << 20
+_MAX_GAP_SECONDS = 10
 _PAGE = re.compile(
     rb'<!doctype html><html lang="en">.*?<div class="trtkit tex2jax_ignore .*</div></body></html>\r?\n', re.S
 )
@@ -25,9 +26,8 @@ _LESSON_MODELS = ("02/checked.onnx", "03/fixed.onnx", "05/coco.onnx", "10/digits
 def wrote(path: Path) -> bool:
     if path.suffix == ".onnx":
         return _from_a_lesson(path) or _from_deploy(path)
-    if path.name.endswith("-mask.png"):  # `segment` writes the mask, and then the overlay
-        overlay = path.with_name(path.name.removesuffix("mask.png") + "overlay.jpg")
-        return bool(_unsealed(path)) and wrote(overlay) and _not_after(path, overlay)
+    if path.name.endswith("-mask.png"):
+        return _from_segment(path)
     content = _unsealed(path)
     if path.name.endswith(("-boxes.jpg", "-overlay.jpg")):
         return content.startswith(_DRAWING) and content.endswith(b"\xff\xd9")
@@ -44,8 +44,13 @@ def _unsealed(path: Path) -> bytes:
     return b"" if seals.MARK in content else content
 
 
-def _not_after(path: Path, later: Path) -> bool:
-    return path.stat().st_mtime_ns <= later.stat().st_mtime_ns
+def _from_segment(mask: Path) -> bool:
+    """`segment` wrote the overlay just after the mask, and numbered its own mask if this one was an input."""
+    stem = mask.name.removesuffix("-mask.png")
+    overlay = mask.with_name(f"{stem}-overlay.jpg")
+    if not (_unsealed(mask) and wrote(overlay)) or mask.with_name(f"{stem}-2-mask.png").exists():
+        return False
+    return 0 <= overlay.stat().st_mtime - mask.stat().st_mtime < _MAX_GAP_SECONDS
 
 
 def _from_a_lesson(path: Path) -> bool:
@@ -64,6 +69,8 @@ def _from_deploy(path: Path) -> bool:
     stem = "model" if in_memory else Path(html.unescape(title[1])).stem
     exported = path.stem == stem and (in_memory or f"<td>{html.escape(path.name)}, which " in page)
     fixed = re.fullmatch(rf"{re.escape(stem)}-fixed-(fp32|fp16|int8)", path.stem)
+    if fixed and ("<td>fix</td><td>ok</td>" not in page or re.search(rf"-(?!{fixed[1]})\w{{4}}\.engine", page)):
+        return False  # that run fixed nothing, or was for another precision
     if not (exported or fixed):
         return False
     for file in path.parent.glob("*.engine.trtkit.json"):
@@ -72,4 +79,4 @@ def _from_deploy(path: Path) -> bool:
             in_report = f"<td>build time</td><td>{record['build_seconds']:.1f} s" in page
             if in_report and record["source_name"] == path.name:
                 return bool(record["source_sha256"] == digest(path))
-    return _not_after(path, report)
+    return path.stat().st_mtime_ns <= report.stat().st_mtime_ns
