@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
 import json
 import re
@@ -11,6 +12,7 @@ from trtkit.files import seals
 from trtkit.files.reading import digest
 
 _MAX_BYTES = 64 << 20
+_MAX_GAP_SECONDS = 10
 _PAGE = re.compile(
     rb'<!doctype html><html lang="en">.*?<div class="trtkit tex2jax_ignore .*</div></body></html>\r?\n', re.S
 )
@@ -24,9 +26,8 @@ _LESSON_MODELS = ("02/checked.onnx", "03/fixed.onnx", "05/coco.onnx", "10/digits
 def wrote(path: Path) -> bool:
     if path.suffix == ".onnx":
         return _from_a_lesson(path) or _from_deploy(path)
-    if path.name.endswith("-mask.png"):  # `segment` writes the mask, and then the overlay
-        overlay = path.with_name(path.name.removesuffix("mask.png") + "overlay.jpg")
-        return bool(_unsealed(path)) and wrote(overlay) and _not_after(path, overlay)
+    if path.name.endswith("-mask.png"):
+        return _from_segment(path)
     content = _unsealed(path)
     if path.name.endswith(("-boxes.jpg", "-overlay.jpg")):
         return content.startswith(_DRAWING) and content.endswith(b"\xff\xd9")
@@ -43,8 +44,13 @@ def _unsealed(path: Path) -> bytes:
     return b"" if seals.MARK in content else content
 
 
-def _not_after(path: Path, later: Path) -> bool:
-    return path.stat().st_mtime_ns <= later.stat().st_mtime_ns
+def _from_segment(mask: Path) -> bool:
+    """`segment` wrote the overlay just after the mask, and numbered its own mask if this one was an input."""
+    stem = mask.name.removesuffix("-mask.png")
+    overlay = mask.with_name(f"{stem}-overlay.jpg")
+    if not (_unsealed(mask) and wrote(overlay)) or mask.with_name(f"{stem}-2-mask.png").exists():
+        return False
+    return 0 <= overlay.stat().st_mtime - mask.stat().st_mtime < _MAX_GAP_SECONDS
 
 
 def _from_a_lesson(path: Path) -> bool:
@@ -53,7 +59,7 @@ def _from_a_lesson(path: Path) -> bool:
 
 
 def _from_deploy(path: Path) -> bool:
-    """The report shows that `deploy` made the model. An engine's record, or else its date, shows it is unchanged."""
+    """The report shows that `deploy` made the model. That build's record, or else its date, shows it is unchanged."""
     report = path.with_name("report.html")
     page = _unsealed(report).decode(errors="replace")
     title = re.search(r"<title>Deploying (.*?)</title>", page)
@@ -63,8 +69,14 @@ def _from_deploy(path: Path) -> bool:
     stem = "model" if in_memory else Path(html.unescape(title[1])).stem
     exported = path.stem == stem and (in_memory or f"<td>{html.escape(path.name)}, which " in page)
     fixed = re.fullmatch(rf"{re.escape(stem)}-fixed-(fp32|fp16|int8)", path.stem)
+    if fixed and ("<td>fix</td><td>ok</td>" not in page or re.search(rf"-(?!{fixed[1]})\w{{4}}\.engine", page)):
+        return False  # that run fixed nothing, or was for another precision
     if not (exported or fixed):
         return False
-    records = [_content(record) for record in path.parent.glob("*.engine.trtkit.json")]
-    naming = [record for record in records if f'"source_name": {json.dumps(path.name)}'.encode() in record]
-    return any(digest(path).encode() in record for record in naming) if naming else _not_after(path, report)
+    for file in path.parent.glob("*.engine.trtkit.json"):
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            record = json.loads(_content(file))
+            in_report = f"<td>build time</td><td>{record['build_seconds']:.1f} s" in page
+            if in_report and record["source_name"] == path.name:
+                return bool(record["source_sha256"] == digest(path))
+    return path.stat().st_mtime_ns <= report.stat().st_mtime_ns
