@@ -1,4 +1,4 @@
-"""mAP50-95 of YOLO engines or ONNX models on a data set in YOLO format.
+"""mAP50-95 of YOLO engines or ONNX models by the scorer of `trtkit evaluate`, beside that of Ultralytics.
 
 python -m benchmarks.accuracy DATASET MODEL... [--ultralytics] [--skip N]
 """
@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import trtkit
-from trtkit.files import read_text
-from trtkit.findings import failure
 from trtkit.measure.accuracy import mean_average_precision
+from trtkit.vision.detect.scoring import BoxScoring
+from trtkit.vision.detect.yolo_labels import label_file, read_boxes
 from trtkit.vision.sources import image_files
 
 
@@ -24,20 +24,9 @@ def images_of(dataset: Path) -> list[Path]:
     return image_files(dataset / "images" / "val2017")
 
 
-def yolo_labels(path: Path, size: tuple[int, int]) -> trtkit.Detections:
-    """The boxes in a YOLO label file, for an image of `size`: height and width.
-
-    Each line has a class, then centre and size as fractions of the image, and perhaps a score.
-    """
-    lines = read_text(path).splitlines() if path.exists() and path.stat().st_size else []  # an empty scene has none
-    rows = [line.split() for line in lines if line.strip()]
-    try:
-        table = np.array([[*row, "1"] if len(row) == 5 else row for row in rows], np.float32).reshape(len(rows), 6)
-    except ValueError:
-        raise failure("file-unreadable", f"`{path.name}` does not have five or six numbers on each line") from None
-    centres, halves = table[:, 1:3], table[:, 3:5] / 2
-    boxes = np.hstack([centres - halves, centres + halves]) * np.array(size[::-1] * 2, np.float32)
-    return trtkit.Detections(boxes, table[:, 5], table[:, 0].astype(np.int64))
+def boxes_in(path: Path, size: tuple[int, int], *, scored: bool = False) -> trtkit.Detections:
+    """Ultralytics writes no file for an image without boxes."""
+    return read_boxes(path, size, scored=scored) if path.exists() else trtkit.Detections.from_rows(np.zeros((0, 6)))
 
 
 Pairs = list[tuple[trtkit.Detections, trtkit.Detections]]
@@ -46,11 +35,11 @@ Pairs = list[tuple[trtkit.Detections, trtkit.Detections]]
 def found_and_labelled(model: Path, dataset: Path, images: Sequence[Path] | None = None) -> Pairs:
     """With the thresholds that Ultralytics validates at."""
     pairs = []
-    with trtkit.Detector(model, confidence=0.001, iou=0.7, multi_label=True) as detector:
+    with trtkit.Detector(model, **BoxScoring.settings) as detector:
         for found in detector.stream(images or images_of(dataset), keep_images=True):
             assert found.image is not None
             size, found.image = (found.image.shape[0], found.image.shape[1]), None
-            pairs.append((found, yolo_labels(dataset / "labels" / "val2017" / f"{Path(found.source).stem}.txt", size)))
+            pairs.append((found, boxes_in(label_file(Path(found.source)), size)))
     return pairs
 
 
@@ -82,9 +71,9 @@ def ultralytics_map(model: Path, dataset: Path, images: Sequence[Path] | None = 
         result = YOLO(str(model), task="detect").val(
             data=str(copy / "data.yaml"), save_txt=True, save_conf=True, **settings
         )
-        folders = (Path(result.save_dir) / "labels", dataset / "labels" / "val2017")
-        boxes = [[yolo_labels(labels / f"{path.stem}.txt", (1, 1)) for path in images] for labels in folders]
-        return float(result.box.map), mean_average_precision(zip(*boxes, strict=True))
+        found = [boxes_in(Path(result.save_dir, "labels", f"{path.stem}.txt"), (1, 1), scored=True) for path in images]
+        labelled = [boxes_in(label_file(path), (1, 1)) for path in images]
+        return float(result.box.map), mean_average_precision(zip(found, labelled, strict=True))
 
 
 def main() -> None:

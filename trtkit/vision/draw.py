@@ -20,13 +20,14 @@ def class_colour(number: int) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def draw_boxes(image: Any, rows: list[dict[str, Any]]) -> np.ndarray:
+def draw_boxes(image: Any, rows: list[dict[str, Any]], *, scores: bool = True) -> np.ndarray:
     """`rows` are as `Detections.to_list` gives them."""
     picture = to_pil(as_frame(image).bgr())
     pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 350), 1)
     font = ImageFont.load_default(max(7 * line, 11))
     for row in reversed(rows):  # the best is drawn last, on top
-        colour, text = class_colour(row["class_id"]), f"{' '.join(row['label'].split())} {row['score']:.2f}"
+        colour, text = class_colour(row["class_id"]), " ".join(row["label"].split())
+        text += f" {row['score']:.2f}" if scores else ""
         (left, right), (top, bottom) = sorted(row["box"][::2]), sorted(row["box"][1::2])
         pen.rectangle((left, top, right, bottom), outline=colour, width=line)
         _, _, width, height = pen.textbbox((2 * line, line), text, font)

@@ -1,20 +1,60 @@
-"""The interface of a vision task. `compare`, `fix`, `profile`, `deploy` and `ship` use tasks only through it."""
+"""The interface of a vision task. `compare`, `evaluate`, `fix`, `profile`, `deploy` and `ship` use only this."""
 
 from __future__ import annotations
 
 import abc
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from trtkit.findings import failure
+from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.metrics import Metric
 from trtkit.graph.tensors import TensorSpec
+from trtkit.vision.datasets.dataset import Dataset
 from trtkit.vision.images import Frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
+from trtkit.vision.scorer import Scorer
+from trtkit.vision.sources import frames
 
 Size = tuple[int, int]
+
+
+class Scoring(abc.ABC):
+    """How a task's accuracy is measured: its labels, its metric, and pictures of both."""
+
+    scorer: ClassVar[type[Scorer]]
+    settings: ClassVar[Mapping[str, Any]] = {}  # the pipeline's, where accuracy is measured with other defaults
+    label_noun: ClassVar[str] = "label"
+
+    @abc.abstractmethod
+    def class_count(self, pipeline: Any) -> int | None:
+        """None if the model does not tell."""
+
+    @abc.abstractmethod
+    def dataset(self, data: Path, split: str | None, classes: int | None, progress: Callable[[float], None]) -> Dataset:
+        """Find the labelled images in a file or folder. `progress` takes the fraction that is done."""
+
+    @abc.abstractmethod
+    def truth(self, pipeline: Any, label: Any, frame: Frame) -> Any:
+        """A label that a caller holds in memory, as the scorer takes it. Raises `ValueError` if it does not fit."""
+
+    def predict(self, pipeline: Any, frame: Frame) -> Any:
+        return pipeline(frame)
+
+    @abc.abstractmethod
+    def show_truth(self, truth: Any, image: np.ndarray, scale: float, names: Sequence[str]) -> tuple[np.ndarray, str]:
+        """A label drawn on its BGR image, which was resized by `scale`, and in words."""
+
+    @abc.abstractmethod
+    def show(
+        self, result: Any, scorer: Scorer, image: np.ndarray, scale: float, names: Sequence[str]
+    ) -> tuple[np.ndarray, str]:
+        """Likewise for a model's result, in the labels' classes."""
 
 
 class Task(abc.ABC):
@@ -22,6 +62,7 @@ class Task(abc.ABC):
     metric: ClassVar[type[Metric]]  # how two models' outputs are matched
     padding: ClassVar[int | None] = None  # the pixel value around the image; None repeats its edge
     input_options: ClassVar[Mapping[str, Any]] = {}  # for `ImageInput`
+    scoring: ClassVar[Scoring | None] = None  # how accuracy is measured against labels, if it can be
 
     @abc.abstractmethod
     def recognises(self, image: TensorSpec, outputs: Sequence[TensorSpec], metadata: Mapping[str, Any]) -> bool:
@@ -42,9 +83,26 @@ class Task(abc.ABC):
         """The arrays in a result that are large enough for their copy from the GPU to count."""
         return []
 
-    def score(self, pipeline: Any, images: Any, labels: Sequence[np.ndarray]) -> str:
-        """The accuracy on labelled images, as text; empty if this task has no accuracy metric."""
-        return ""
+    def score(self, pipeline: Any, images: Any, labels: Iterable[Any]) -> str:
+        """The accuracy on images with one label each, as text. Raises `invalid-argument` if the labels do not fit."""
+        scoring = self.scoring
+        if scoring is None:
+            raise failure("invalid-argument", "this model's task has no accuracy metric, so it cannot use labels")
+        if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
+            raise failure("invalid-argument", f"labels must be a list with one {scoring.label_noun} for each image")
+        scorer, labels, source = scoring.scorer(), list(labels), frames(images, pipeline.channels)
+        for index, frame in enumerate(itertools.islice(source, len(labels))):
+            try:
+                truth = scoring.truth(pipeline, labels[index], frame)
+            except (TypeError, ValueError) as problem:
+                message = f"`labels[{index}]` does not fit: {problem}"
+                raise failure("invalid-argument", message, where=frame.source) from None
+            scorer.add(scoring.predict(pipeline, frame), truth)
+        count = len(scorer.image_scores) + sum(1 for _ in source)
+        if count != len(labels) or not count:
+            message = f"got {plural(count, 'image')} and {plural(len(labels), scoring.label_noun)}"
+            raise failure("invalid-argument", message)
+        return scorer.summary()
 
     def draw(self, result: Any, frame: Frame) -> np.ndarray | None:
         """The result drawn on its image, as BGR; None if there is nothing to draw."""

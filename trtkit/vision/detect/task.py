@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from trtkit.graph.outputs.box_metric import MatchedBoxes
 from trtkit.graph.tensors import TensorSpec
 from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
+from trtkit.vision.detect.scoring import BoxScoring
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import PADDING, Placement, place
 from trtkit.vision.task import Size, Task
 
 
 class DetectTask(Task):
-    pipeline, metric, padding = Detector, MatchedBoxes, PADDING
+    pipeline, metric, padding, scoring = Detector, MatchedBoxes, PADDING, BoxScoring()
     input_options: ClassVar[Mapping[str, Any]] = {"channels": (3,), "code": "yolo-layout-unknown"}
 
     def recognises(self, image: TensorSpec, outputs: Sequence[TensorSpec], metadata: Mapping[str, Any]) -> bool:
@@ -23,6 +25,13 @@ class DetectTask(Task):
     def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
         size = image_input.size(None, DEFAULT_SIZE)
         return [(place(image, size), size)]
+
+    def score(self, pipeline: Any, images: Any, labels: Iterable[Any]) -> str:
+        """mAP ranks all boxes, so they come from a detector like this one that keeps the unconfident ones too."""
+        settings = dataclasses.asdict(pipeline.selection) | dict(BoxScoring.settings)
+        settings |= {"names": pipeline.names, "layout": pipeline.layout.name, "size": pipeline.size}
+        with Detector(pipeline.runner, channels=pipeline.channels, **settings) as detector:
+            return super().score(detector, images, labels)
 
 
 TASK = DetectTask()

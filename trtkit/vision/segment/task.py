@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.findings import failure
-from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.metrics import MaskOverlap
 from trtkit.graph.tensors import TensorSpec, is_float
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
+from trtkit.vision.segment.scoring import MaskScoring
 from trtkit.vision.segment.segmenter import Segmenter
 from trtkit.vision.segment.tiles import OVERLAP, cover, default_stride, size_ranges
 from trtkit.vision.task import Size, Task
 
 
 class SegmentTask(Task):
-    pipeline, metric = Segmenter, MaskOverlap
+    pipeline, metric, scoring = Segmenter, MaskOverlap, MaskScoring()
 
     def recognises(self, image: TensorSpec, outputs: Sequence[TensorSpec], metadata: Mapping[str, Any]) -> bool:
         shape = outputs[0].shape or ()
@@ -36,16 +35,6 @@ class SegmentTask(Task):
 
     def downloads(self, result: Any) -> list[np.ndarray]:
         return [result.mask, result.overlay]
-
-    def score(self, pipeline: Any, images: Any, labels: Sequence[np.ndarray]) -> str:
-        results = list(pipeline.stream(images, overlay=False))
-        if len(results) != len(labels):
-            raise failure(
-                "invalid-argument", f"got {plural(len(results), 'image')} and {plural(len(labels), 'true mask')}"
-            )
-        pairs = zip(results, labels, strict=True)
-        dice, iou = np.mean([(result.dice(mask), result.iou(mask)) for result, mask in pairs], axis=0)
-        return f"against the true masks, mean Dice {dice:.4f} and IoU {iou:.4f}"
 
 
 TASK = SegmentTask()
