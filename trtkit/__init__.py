@@ -21,6 +21,7 @@ _MODULES = {
     "Detector": "vision.detect.detector",
     "DeviceArray": "cuda.arrays",
     "Edit": "graph.edits.result",
+    "Evaluation": "measure.evaluation.result",
     "Export": "exporter.export",
     "Finding": "findings",
     "InputWarning": "findings.notices",
@@ -41,6 +42,7 @@ _MODULES = {
     "compare": "measure.comparison.compare",
     "deploy": "deployment.deploy",
     "doctor": "environment.doctor",
+    "evaluate": "measure.evaluation.evaluate",
     "explain": "logs.explain",
     "export": "exporter.export",
     "fix": "repair.fix",
@@ -85,6 +87,8 @@ if TYPE_CHECKING:
     from trtkit.measure.benchmark import benchmark as benchmark
     from trtkit.measure.comparison.compare import compare as compare
     from trtkit.measure.comparison.result import Comparison as Comparison
+    from trtkit.measure.evaluation.evaluate import evaluate as evaluate
+    from trtkit.measure.evaluation.result import Evaluation as Evaluation
     from trtkit.measure.profiler.profile import profile as profile
     from trtkit.measure.profiler.result import TimeProfile as TimeProfile
     from trtkit.notebook.extension import load_ipython_extension as load_ipython_extension

@@ -5,6 +5,7 @@ import functools
 import trtkit
 from tests.support import models
 from trtkit import DeviceArray, examples, graph
+from trtkit.examples import scenes
 from trtkit.graph import fp16
 from trtkit.graph import source as sources
 
@@ -31,6 +32,7 @@ def recipes():
         "reshape": (models.reshape_by_input, {"shape_values": {"shape": ((1, 1), (3, 4), (12, 12))}}),
         "branching": (models.branching, {}),
         "tiny_yolo": (models.tiny_yolo, yolo),
+        "digit_yolo": (scenes.digit_yolo, {"precision": "fp16"}),
         "half_yolo": (lambda: models.tiny_yolo("3, 3, 64, 96", "float16"), {"precision": "fp16"}),
         "naive_fp16": (lambda: fp16.convert(sources.read(overflowing()))[0], {}),
         "careful_fp16": (lambda: graph.to_fp16(overflowing(), X), {}),

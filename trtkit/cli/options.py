@@ -65,12 +65,14 @@ def add_class_names(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--names", metavar="FILE", help="class names, one per line, if the model's metadata has none")
 
 
-def add_detection(parser: argparse.ArgumentParser) -> None:
+def add_detection(parser: argparse.ArgumentParser, *, confidence: float = 0.25, classes: bool = True) -> None:
     group = parser.add_argument_group("detection")
-    group.add_argument("--confidence", type=float, help="the score threshold; default: 0.25")
+    group.add_argument("--confidence", type=float, help=f"the score threshold; default: {confidence}")
     group.add_argument("--iou", type=float, help="the IoU threshold for NMS; default: 0.7")
     group.add_argument("--max-detections", type=int, metavar="N", help="per image; default: 300")
-    group.add_argument("--class", dest="classes", action="append", metavar="NAME", help="a class to keep; repeatable")
+    if classes:
+        text = "a class to keep; repeatable"
+        group.add_argument("--class", dest="classes", action="append", metavar="NAME", help=text)
     group.add_argument("--layout", help="the output layout, if it cannot be recognised")
     group.add_argument("--size", type=int, metavar="N", help="the input size, for a model with dynamic axes")
 

@@ -1,0 +1,224 @@
+"""`evaluate`: load the models and the labels, score them, and report."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import numbers
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from trtkit import files
+from trtkit.engine.load import load
+from trtkit.engine.runner import Runner
+from trtkit.files import PathLike
+from trtkit.findings import Report, failure, notices
+from trtkit.graph.source import Model
+from trtkit.isolation.progress import Progress
+from trtkit.measure.evaluation import verdict
+from trtkit.measure.evaluation.pictures import notable_images
+from trtkit.measure.evaluation.result import REPORT, Evaluation
+from trtkit.measure.evaluation.run import Entrant, Run
+from trtkit.measure.evaluation.scores import model_scores
+from trtkit.vision.datasets import folders
+from trtkit.vision.datasets.classes import Classes
+from trtkit.vision.task import Scoring
+from trtkit.vision.tasks import TASKS, task_of
+
+MAX_PICTURES = 100
+_PROGRESS_SECONDS = 0.25
+
+
+def evaluate(
+    models: Model | Runner | Sequence[Model | Runner],
+    data: PathLike,
+    *,
+    max_drop: float | None = None,
+    split: str | None = None,
+    task: str = "auto",
+    output: PathLike | None = None,
+    pictures: int = 6,
+    seed: int = 0,
+    plugins: Iterable[PathLike] = (),
+    device: int = 0,
+    progress: Callable[[Progress], None] | None = None,
+    **settings: Any,
+) -> Evaluation:
+    """Measure the accuracy of engines and ONNX models on labelled images, and what each loses to the first.
+
+    A detector gets COCO's mAP, a classifier top-1, and a segmenter the mean Dice of the images. Every model sees the
+    same images, one at a time. Each difference has a 95% interval, from resampling the images.
+
+    Args:
+        models: an engine, an ONNX model or a `Runner`, or a list of them with the reference first.
+        data: a `data.yaml`, a COCO JSON file, or a folder of YOLO labels, of class folders, or of images and masks.
+        max_drop: report an error if a later model's mAP50-95, top-1 or Dice is more than this below the first's.
+            0.01 is one percentage point.
+        split: such as "test". By default the validation split, where `data` has splits.
+        task: "detect", "classify" or "segment"; by default recognised from the models.
+        output: a folder for `report.html` and the pictures.
+        pictures: how many of the images that changed most to draw. For one model, those that score worst.
+        seed: of the resampling.
+        plugins: plugin libraries that the engines need.
+        device: the GPU's index.
+        progress: called at each stage, and a few times a second.
+        settings: for every model's `Detector`, `Classifier` or `Segmenter`, such as `mean`, `std`, `size` or `names`.
+            A detector's defaults here are `confidence=0.001` and `multi_label=True`.
+
+    Returns:
+        An `Evaluation`. Its report names a loss, and labels that are missing, malformed or unlike the models' classes.
+
+    Raises:
+        TrtkitError: `dataset-invalid`, `labels-missing`, `labels-malformed` or `classes-differ` if no sound score is
+            possible; `invalid-argument`, `output-unwritable`, or any error of `load` and the pipeline.
+
+    Example:
+        >>> import pathlib, trtkit
+        >>> from PIL import Image
+        >>> digits, labels = trtkit.examples.mnist_digits()
+        >>> for number in range(50):
+        ...     folder = pathlib.Path("digits", str(labels[number]))
+        ...     folder.mkdir(parents=True, exist_ok=True)
+        ...     Image.fromarray((digits[number, 0] * 255).astype("uint8")).save(folder / f"{number}.png")
+        >>> model = trtkit.examples.mnist_model()
+        >>> result = trtkit.evaluate([model, trtkit.graph.to_fp16(model)], "digits", max_drop=0.01)
+        >>> result.passed, result.models[1].metrics["top1"] > 0.9
+        (True, True)
+    """
+    given: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
+    _check_arguments(given, data, max_drop, task, pictures, seed)
+    path, libraries, announce = Path(data).expanduser(), files.as_list(plugins), _Announcer(progress)
+    if not folders.is_folder(path):
+        files.readable(path, "dataset-invalid")
+    if output is not None:
+        files.check_output(files.check_folder(output) / REPORT)
+
+    with contextlib.ExitStack() as stack, notices.collecting() as noticed:
+        announce("loading the models")
+        runners = [
+            model if isinstance(model, Runner) else stack.enter_context(load(model, device=device, plugins=libraries))
+            for model in given
+        ]
+        task = _task(runners) if task == "auto" else task
+        scoring = _scoring(task, settings)
+        opened = {**scoring.settings, **settings}
+        pipelines = [stack.enter_context(TASKS[task].pipeline(runner, **opened)) for runner in runners]
+        counts = [scoring.class_count(pipeline) for pipeline in pipelines]
+        names = _class_names(pipelines, counts)
+
+        announce("reading the labels")
+        dataset = scoring.dataset(path, split, counts[0], lambda done: announce("reading the labels", done))
+        classes = Classes(dataset, names[0], counts[0])
+        entrants = [
+            Entrant(name, _path(model, runner), pipeline, scoring.scorer(classes.table(name, own, count)))
+            for name, model, runner, pipeline, own, count in zip(
+                _distinct_names(runners), given, runners, pipelines, names, counts, strict=True
+            )
+        ]
+        run = Run(scoring, dataset, entrants)
+        run.score(lambda done, total: announce("scoring", done / total, f"{done:,} of {total:,} images"))
+        scores = model_scores(entrants, classes, seed, lambda done: announce("resampling", done))
+        findings = [
+            *verdict.findings(scores, [entrant.scorer for entrant in entrants], max_drop),
+            *classes.findings,
+            *dataset.problems,
+            *(finding for runner in runners for finding in runner.report),
+        ]
+        announce("drawing")
+        notable = notable_images(run, classes, pictures)
+
+    result = Evaluation(
+        task=task,
+        data=str(dataset.location),
+        format=dataset.format,
+        images=len(run.scored),
+        left_out=run.left_out,
+        titles=dict(scoring.scorer.titles),
+        unit=scoring.scorer.unit[1],
+        max_drop=None if max_drop is None else float(max_drop),
+        models=scores,
+        pictures=notable,
+        report=Report([*findings, *noticed]),
+    )
+    if output is None:
+        return result
+    with files.protecting([*dataset.images, *(runner.path for runner in runners if runner.path)]):
+        return result.save(output)
+
+
+def _check_arguments(models: list[Any], data: Any, max_drop: Any, task: str, pictures: Any, seed: Any) -> None:
+    fraction = max_drop is None or (isinstance(max_drop, numbers.Real) and 0 <= float(max_drop) <= 1)
+    for valid, message in (
+        (models, "there is no model to evaluate"),
+        (isinstance(data, files.PATHS), "data must be the path of a file or a folder; pass several models as one list"),
+        (fraction, f"max_drop is from 0 to 1, such as 0.01 for one percentage point, not {max_drop!r}"),
+        (task in ("auto", *TASKS), f"task must be auto, {', '.join(TASKS)}, not {task!r}"),
+        (pictures in range(MAX_PICTURES + 1), f"pictures must be 0 to {MAX_PICTURES}, not {pictures!r}"),
+        (isinstance(seed, numbers.Integral) and int(seed) >= 0, f"seed must be a whole number from 0, not {seed!r}"),
+    ):
+        if not valid:
+            raise failure("invalid-argument", message)
+
+
+def _task(runners: Sequence[Runner]) -> str:
+    tasks = [task_of(runner.inputs, runner.outputs, runner.metadata) for runner in runners]
+    if len(set(tasks)) > 1:
+        evidence = ", ".join(f"{runner.name}: {task}" for runner, task in zip(runners, tasks, strict=True))
+        advice = "if one of them was not recognised, name the task with `--task`"
+        raise failure("invalid-argument", "the models are for different tasks", evidence=evidence, help=advice)
+    return tasks[0]
+
+
+def _scoring(task: str, settings: Mapping[str, Any]) -> Scoring:
+    pipeline, scoring = TASKS[task].pipeline, TASKS[task].scoring
+    if scoring is None:
+        raise failure("model-unsuitable", f"the task `{task}` has no accuracy metric")
+    known = [name for name in inspect.signature(pipeline).parameters if name != "model"]
+    if unknown := [name for name in settings if name not in known]:
+        message = f"a {pipeline.__name__} has no setting `{unknown[0]}`"
+        raise failure("invalid-argument", message, evidence=f"it has {', '.join(known)}")
+    return scoring
+
+
+def _class_names(pipelines: Sequence[Any], counts: Sequence[int | None]) -> list[Sequence[str]]:
+    """An engine from another tool carries no names, so it takes those of the model that it is compared with."""
+    named = [pipeline.names for pipeline in pipelines if pipeline.names]
+    return [
+        pipeline.names or next((names for names in named if count in (None, len(names))), [])
+        for pipeline, count in zip(pipelines, counts, strict=True)
+    ]
+
+
+def _path(model: Any, runner: Runner) -> str | None:
+    path = model if isinstance(model, files.PATHS) else runner.path
+    return None if path is None else os.fspath(path)
+
+
+def _distinct_names(runners: Sequence[Runner]) -> list[str]:
+    """The files' names; where those repeat, with their folders, or else with their places in the list."""
+    names = [runner.name for runner in runners]
+    longer = [
+        f"{runner.path.absolute().parent.name}/{name}" if runner.path and names.count(name) > 1 else name
+        for runner, name in zip(runners, names, strict=True)
+    ]
+    return [
+        long if longer.count(long) == 1 else f"{name} ({place})"
+        for place, (name, long) in enumerate(zip(names, longer, strict=True), 1)
+    ]
+
+
+class _Announcer:
+    """Passes on each new stage, and at most a few steps a second within one."""
+
+    def __init__(self, callback: Callable[[Progress], None] | None) -> None:
+        self._callback, self._stage = callback, ""
+        self._started = self._last = time.monotonic()
+
+    def __call__(self, stage: str, fraction: float | None = None, detail: str = "") -> None:
+        now = time.monotonic()
+        if self._callback and (stage != self._stage or fraction == 1 or now - self._last > _PROGRESS_SECONDS):
+            self._stage, self._last = stage, now
+            self._callback(Progress(stage, detail, fraction, now - self._started))
