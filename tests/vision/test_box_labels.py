@@ -153,6 +153,7 @@ def test_without_enough_sound_labels_there_is_no_score(check, tmp_path):
     ("text", "code", "fragment"),
     [
         ("val: images/val\nnames: [a, b", "dataset-invalid", "data.yaml:2"),
+        ("val:\xa0images/val\nnc: 10", "dataset-invalid", "val:\\xa0images"),
         ("- images/val", "dataset-invalid", "does not hold keys"),
         ("names: [a]", "dataset-invalid", "no split `val`"),
         ("val: images/other", "dataset-invalid", "does not exist"),

@@ -54,6 +54,7 @@ def test_class_folders_by_name(top1, tmp_path):
     names = ["train", "valid", "Traffic_Light", *NAMES[3:]]
     datasets.class_folders(tmp_path, names=names)
     top1(tmp_path, "classes-differ", names=[name.lower().replace("_", " ") for name in names])
+    top1(tmp_path, "classes-differ", names=[f"{name}, a synonym" for name in names])
     result = trtkit.evaluate(examples.mnist_model(), tmp_path)  # the sorted order is not this model's
     assert result.report.codes == ["accuracy-inconclusive", "labels-interpreted"]
     shutil.rmtree(tmp_path / "nine")

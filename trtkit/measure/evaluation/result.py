@@ -81,7 +81,7 @@ class Evaluation(Result):
         """
         place, stem = files.check_folder(folder), "changed" if len(self.models) > 1 else "worst"
         paths = [files.check_output(place / f"{stem}-{number + 1}.jpg") for number in range(len(self.pictures))]
-        page = markup.page(f"Accuracy on {self.data}", self._summary() + self.report.to_html() + self._details())
+        page = markup.page("Accuracy report", self._summary() + self.report.to_html() + self._details())
         files.write(place / REPORT, page)
         for picture, path in zip(self.pictures, paths, strict=True):
             files.write(path, encode(picture.draw()))
@@ -172,7 +172,11 @@ class Evaluation(Result):
         return sorted(numbers, key=lambda number: rank(model.classes[number]))[:most]
 
     def _summary(self) -> str:
-        return markup.paragraph(self._source()) + markup.table(*self._model_table())
+        header, rows = self._model_table()
+        table = markup.table(header[:-1], [row[:-1] for row in rows])
+        backends = "; ".join(f"{model.name} by {model.backend}" for model in self.models)
+        table = f'<div style="white-space:nowrap;overflow-x:auto">{table}</div>'
+        return markup.paragraph(self._source()) + table + markup.paragraph(f"Run: {backends}.")
 
     def _details(self) -> str:
         parts = []

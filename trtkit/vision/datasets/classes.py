@@ -24,7 +24,8 @@ def same_name(name: str) -> str:
 def by_name(wanted: Sequence[str], offered: Sequence[str]) -> dict[int, int]:
     """The place in `offered` of each of `wanted` that it has. Repeated names pair up in order."""
     found: dict[int, int] = {}
-    for key in (str, same_name):  # exact first, since `a` and `A` can be two classes
+    # Exact names first, since `a` and `A` can be two classes. ImageNet's lists have synonyms after a comma.
+    for key in (str, same_name, lambda name: same_name(name.partition(",")[0])):
         free: dict[str, list[int]] = {}
         for place in sorted(set(range(len(offered))) - set(found.values())):
             free.setdefault(key(offered[place]), []).append(place)
@@ -65,6 +66,7 @@ class Classes:
         self._labelled = list(dataset.names or first_names)
         self.names = list(self._labelled)
         self.findings: list[Finding] = []
+        self._tables: dict[tuple[object, ...], np.ndarray | None] = {}
         if len(first_names) > 2 and not dataset.names:  # fewer cannot be confused without the score showing it
             message = "the labels do not name their classes, so their numbers were taken to be the model's"
             self.findings.append(note("labels-interpreted", message, evidence=f"from 0: {listed(first_names)}"))
@@ -74,6 +76,11 @@ class Classes:
 
     def table(self, model: str, names: Sequence[str], count: int | None) -> np.ndarray | None:
         """The labels' class for each class of a model; None if they are numbered alike."""
+        if (key := (count, *names)) not in self._tables:  # models with the same classes share their findings
+            self._tables[key] = self._match(model, names, count)
+        return self._tables[key]
+
+    def _match(self, model: str, names: Sequence[str], count: int | None) -> np.ndarray | None:
         if not self._labelled:
             if None not in (count, self._count) and count != self._count:
                 message = f"{model} has {_classes(count)}, and the first model {self._count}"
@@ -83,8 +90,9 @@ class Classes:
         if len(found) < len(self._labelled):
             found = self._by_number(model, names, count, found)
         elif any(ours != theirs for ours, theirs in found.items()) or len(names) != len(found):
-            differ = "are in another order" if len(names) == len(found) else f"are {len(names)} for its {len(found)}"
-            message = f"the classes of {model} were matched to the data set's by name, since they {differ}"
+            differ = f"{_classes(len(names))} and the data set {len(found):,}"
+            differ = "the data set's classes in another order" if len(names) == len(found) else differ
+            message = f"{model} has {differ}, so they were matched by name"
             self.findings.append(note("classes-differ", message, evidence=self._both(names)))
         if count is None:
             return None

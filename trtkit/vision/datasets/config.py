@@ -21,14 +21,17 @@ class Config:
     def __init__(self, path: Path) -> None:
         import yaml
 
-        self.path = path
+        self.path, text = path, files.read_text(path)
         try:
-            content = yaml.load(files.read_text(path), yaml.BaseLoader)  # all text, so a class `no` is not False
+            content = yaml.load(text, yaml.BaseLoader)  # all text, so a class `no` is not False
         except (yaml.YAMLError, RecursionError) as problem:
             mark = getattr(problem, "problem_mark", None)
             where, reason = f"{path}:{mark.line + 1}" if mark else str(path), getattr(problem, "problem", problem)
-            message = f"`{path.name}` is not valid YAML"
-            raise failure("dataset-invalid", message, where=where, evidence=str(reason)) from None
+            lines = text.splitlines()[max(mark.line - 1, 0) : mark.line + 1] if mark else []
+            evidence = "\n".join([str(reason), *(repr(line[:100]) for line in lines)])  # which shows odd spaces
+            raise failure(
+                "dataset-invalid", f"`{path.name}` is not valid YAML", where=where, evidence=evidence
+            ) from None
         if not isinstance(content, dict):
             raise self.invalid("does not hold keys such as `val` and `names`")
         self.keys: dict[str, Any] = {key: value for key, value in content.items() if value not in _NULLS}
