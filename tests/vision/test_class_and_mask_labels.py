@@ -50,6 +50,11 @@ def test_class_folders_by_number(top1, tmp_path, folder, codes):
     top1(tmp_path / folder, among=[2, 3, 6, 7, 8, 9])
 
 
+def test_class_folders_in_the_folder_that_an_archive_adds(top1, tmp_path):
+    datasets.class_folders(tmp_path / "digits/val")
+    top1(tmp_path)
+
+
 def test_class_folders_by_name(top1, tmp_path):
     names = ["train", "valid", "Traffic_Light", *NAMES[3:]]
     datasets.class_folders(tmp_path, names=names)
@@ -228,6 +233,7 @@ def test_masks_of_several_classes(tmp_path):
     [
         ("data.yaml", "val: images/val\nmasks_dir: masks\nnames: [red, blue, green]"),
         ("_classes.csv", "Pixel Value, Class\n0, red\n1, blue\n2, green"),
+        ("_classes.csv", "Class;Pixel Value\r\nred;0.0\r\ngreen;2.0\r\nblue;1.0"),
     ],
 )
 def test_the_classes_of_masks_are_matched_by_name(tmp_path, file, text):

@@ -64,6 +64,8 @@ class ClassFolders(Dataset):
         splits = [path for path in folders.subfolders(data) if folders.subfolders(path)]
         if chosen := folders.choose_split([path.name for path in splits], split, data, self.problems):
             return data / chosen, [path for path in splits if folders.split_of(path.name) == "train"]
+        if len(folders.subfolders(data)) == len(splits) == 1 and not splits[0].is_symlink():
+            return self._root(splits[0], split)  # such as the folder that an archive adds
         if split:
             raise folders.no_split(split, data, [path.name for path in splits])
         return data, []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import re
 from collections.abc import Callable, Iterable
@@ -11,6 +12,7 @@ import numpy as np
 
 from trtkit.findings import failure
 from trtkit.vision.datasets import folders
+from trtkit.vision.datasets.classes import same_name
 from trtkit.vision.datasets.config import SUFFIXES, Config, beside_images, config_in, images_in
 from trtkit.vision.datasets.dataset import MALFORMED, ORPHANED, UNLABELLED, BadLabel, Dataset, Problem, listed
 from trtkit.vision.datasets.orientation import TURNED, quarter_turn
@@ -172,11 +174,18 @@ def _grouped(items: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
 
 
 def _roboflow_names(path: Path) -> list[str]:
-    """From lines of a pixel value and a class, after a header."""
+    """From a table with the columns `Pixel Value` and `Class`."""
     lines = [line for _, line in folders.text_lines(path)] if folders.exists(path) else []
-    rows = [[cell.strip() for cell in row] for row in csv.reader(lines, skipinitialspace=True)]
-    names = {int(row[0]): row[1] for row in rows if len(row) > 1 and row[0].isdecimal()}
+    delimiter = max(",;\t", key=lambda mark: sum(mark in line for line in lines))
+    names: dict[float, str] = {}
+    column = 0
+    for row in csv.reader((line.replace("\0", "") for line in lines), delimiter=delimiter, skipinitialspace=True):
+        cells = [cell.strip() for cell in row[:2]]
+        if "pixel value" in (header := list(map(same_name, cells))):
+            column = header.index("pixel value")
+        with contextlib.suppress(ValueError, IndexError):  # a row that is no class leaves a gap, or is a title
+            names[float(cells[column])] = cells[1 - column]
     if lines and (not names or sorted(names) != list(range(len(names)))):
-        message = f"`{path.name}` does not have a pixel value, a comma and a class for each value from 0"
-        raise failure("dataset-invalid", message, where=str(path))
+        message = f"`{path.name}` does not give a class for each pixel value from 0"
+        raise failure("dataset-invalid", message, where=str(path), evidence=f"its lines are {listed(lines)}")
     return [names[value] for value in range(len(names))]
