@@ -15,7 +15,8 @@ from tests.support import datasets, models
 from tests.support.helpers import command_json, fails
 from trtkit import Detections, examples
 from trtkit.examples import scenes
-from trtkit.measure.evaluation.scores import differences
+from trtkit.measure.evaluation import verdict
+from trtkit.measure.evaluation.scores import Difference, ModelScore, differences
 from trtkit.vision.classify.top1 import TopOneScorer
 from trtkit.vision.detect.average_precision import BoxScorer, TrueBoxes
 
@@ -138,6 +139,15 @@ def test_the_interval_is_paired_and_as_wide_as_theory_says():
 def test_a_few_changed_images_are_not_a_clear_loss(images, lost, clear):
     whole, only_class = differences([top1([True] * images), top1(np.arange(images) >= lost)], 0)[0]
     assert whole.value == pytest.approx(-lost / images) and whole.excludes_zero == only_class.excludes_zero == clear
+
+
+def test_a_tiny_but_clear_loss_is_a_note_with_its_size():
+    first = ModelScore("a", None, "", {"top1": 0.9}, None, [])
+    second = ModelScore("b", None, "", {"top1": 0.89998}, Difference(-2e-5, -3e-5, -1e-5), [])
+    scorer = TopOneScorer()
+    scorer.add(trtkit.Classification(np.float32([0.9, 0.1])), 0)
+    (finding,) = verdict.findings([first, second], [scorer, scorer], None)
+    assert (finding.severity, finding.message) == ("note", "b loses 2e-05 top-1 to a")
 
 
 def test_one_swapped_tie_is_not_a_loss():

@@ -88,7 +88,8 @@ class ModelScore:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.4f}" if value else "0"
+    """With four decimals, unless those would make a difference look like none."""
+    return "0" if not value else f"{value:+.4f}" if abs(value) >= 5e-5 else f"{value:+.0e}"
 
 
 def model_scores(

@@ -10,6 +10,7 @@ from trtkit.measure.evaluation.scores import ModelScore, signed
 from trtkit.vision.scorer import Scorer
 
 _USELESS = 0.05  # above chance
+_NEGLIGIBLE = 0.001
 _MAX_CLASSES = 5
 
 
@@ -38,7 +39,7 @@ def findings(models: Sequence[ModelScore], scorers: Sequence[Scorer], max_drop: 
 def _loss(first: ModelScore, model: ModelScore, title: str, max_drop: float | None) -> Iterator[Finding]:
     change = model.difference
     assert change is not None
-    loses = f"{model.name} loses {-change.value:.4f} {title} to {first.name}"
+    loses = f"{model.name} loses {signed(change.value)[1:]} {title} to {first.name}"
     reading = (
         "excludes zero, so the difference is unlikely to be" if change.excludes_zero else "includes zero, so it may be"
     )
@@ -54,9 +55,12 @@ def _loss(first: ModelScore, model: ModelScore, title: str, max_drop: float | No
         advice = advice if change.excludes_zero else "more labelled images would tell whether the loss is real"
         yield error("accuracy-drop", f"{loses}, more than the {max_drop:g} allowed", evidence=evidence, help=advice)
     elif change.high < 0 and max_drop is None:
-        yield warning("accuracy-drop", loses, evidence=evidence, help=advice)
+        notable = change.exceeds(_NEGLIGIBLE)
+        yield (warning if notable else note)("accuracy-drop", loses, evidence=evidence, help=advice if notable else "")
     elif change.high < 0:
         yield note("accuracy-drop", f"{loses}, within the {max_drop:g} allowed", evidence=evidence)
     elif max_drop is not None and change.low < -max_drop:
-        message = f"{model.name} is within the limit, but these images cannot rule out a loss of {-change.low:.4f}"
+        message = (
+            f"{model.name} is within the limit, but these images cannot rule out a loss of {signed(change.low)[1:]}"
+        )
         yield note("accuracy-inconclusive", message, evidence=evidence, help="more labelled images narrow the interval")
