@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shutil
 import uuid
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from trtkit import files
 from trtkit.files.guard import unwritable
-from trtkit.findings import failure
+from trtkit.findings import TrtkitError, failure
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -42,7 +43,7 @@ def staging(path: Path) -> Iterator[Path]:
     """Yield a scratch folder whose content moves into `path` if the block succeeds, and is removed if it raises."""
     scratch, existed = path / f".{uuid.uuid4().hex}.part", path.exists()
     try:
-        path.resolve().mkdir(parents=True, exist_ok=True)
+        Path(os.path.realpath(path)).mkdir(parents=True, exist_ok=True)
         scratch.mkdir()
         yield scratch
         _require_empty(path, scratch.name)
@@ -50,6 +51,10 @@ def staging(path: Path) -> Iterator[Path]:
             child.rename(path / child.name)
     except OSError as problem:
         raise unwritable(path, problem) from None
+    except TrtkitError as problem:
+        if problem.code == "output-unwritable" and isinstance(problem.__context__, OSError):  # it names the scratch
+            raise unwritable(path, problem.__context__) from None
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         if not existed:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,7 +13,8 @@ from trtkit.findings.terminal import plural
 from trtkit.vision.images import Frame
 
 _MAX_FAILED_READS = 5000  # in a row; at the end of the file they fail at once
-_SLACK_SECONDS = 0.25  # most containers state only a duration, which includes the sound's
+_COUNTING = (".avi", ".m4v", ".mov", ".mp4")
+_SLACK_SECONDS = 0.25  # other containers state only a duration, which includes the sound's
 _ADVICE = "compare the file's size with the original's, and copy or record it again"
 
 
@@ -27,7 +27,7 @@ def read(path: Path, pool: ThreadPoolExecutor) -> Generator[Frame, None, Finding
         raise failure(
             "package-missing", "reading video needs OpenCV", help="pip install opencv-python-headless"
         ) from None
-    if (name := str(path.absolute())).encode(errors="replace") != os.fsencode(name):  # OpenCV crashes on such a name
+    if not files.is_unicode(name := str(path.absolute())):  # OpenCV crashes on such a name
         raise failure("file-unreadable", f"OpenCV cannot open `{path}`: its path is not UTF-8", help="rename it")
     video = cv2.VideoCapture(name)
     stated, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
@@ -58,16 +58,16 @@ def read(path: Path, pool: ThreadPoolExecutor) -> Generator[Frame, None, Finding
 
 def _missing(path: Path, count: int, stated: int, damaged: int, last_time: float, rate: float) -> Finding | None:
     message = f"`{path.name}` gave {count:,} of {plural(stated, 'frame')}"
+    if stated == count or not rate > 0:
+        return None
+    evidence = f"its frames end at {last_time + 1 / rate:.2f} s of {stated / rate:.2f} s"
+    if _is_cut(path):
+        return error("input-truncated", f"{message}: it is cut short", where=str(path), evidence=evidence, help=_ADVICE)
     if damaged:
         evidence = f"{plural(damaged, 'frame')} could not be decoded"
         return error("input-truncated", f"{message}: it is damaged", where=str(path), evidence=evidence, help=_ADVICE)
-    slack = 0 if path.suffix.lower() in (".avi", ".m4v", ".mov", ".mp4") else _SLACK_SECONDS * rate
-    if stated - count <= slack or not rate > 0:
+    if path.suffix.lower() not in _COUNTING and stated - count <= _SLACK_SECONDS * rate:
         return None
-    end, duration = last_time + 1 / rate, stated / rate
-    evidence = f"its frames end at {end:.2f} s of {duration:.2f} s"
-    if _is_cut(path):
-        return error("input-truncated", f"{message}: it is cut short", where=str(path), evidence=evidence, help=_ADVICE)
     advice = (
         "this is harmless if it was trimmed, has a variable frame rate or has longer sound; otherwise copy it again"
     )
