@@ -68,6 +68,13 @@ def test_class_folders_by_name(top1, tmp_path):
         top1(tmp_path)
 
 
+def test_folders_numbered_from_1_need_names(top1, tmp_path):
+    names = [str(number) for number in range(1, 11)]
+    with fails("classes-differ", "ambiguous", "--names"):
+        top1(datasets.class_folders(tmp_path, names=names))
+    top1(tmp_path, "classes-differ", names=names)
+
+
 def test_sorted_folders_are_numbered_as_in_training(top1, tmp_path):
     for split in ("train", "val"):
         datasets.class_folders(tmp_path / split, names="abcdefghij")
@@ -127,6 +134,11 @@ def dice(unet):
 )
 def test_mask_layouts(dice, tmp_path, images, masks):
     dice(datasets.mask_folders(tmp_path, 6, images, masks))
+
+
+def test_a_data_yaml_need_not_name_the_folder_of_masks(dice, tmp_path):
+    datasets.mask_folders(tmp_path, 6, "valid/images/{}.png", "valid/labels/{}.png")
+    dice(write(tmp_path / "data.yaml", "val: ../valid/images\nnames: [nucleus]"))
 
 
 def palette(indices, colours):

@@ -125,6 +125,8 @@ class Classes:
         if not found:
             reason = "no name in common" if names else "no names to match them by"
             message = f"{model} has {_classes(count)} and the data set {len(ours)}, with {reason}"
+            if count == len(ours):  # such as folders 1 to 10, which sort as text in another order than as numbers
+                message = f"the order of the data set's classes in {model} is ambiguous, with {reason}"
             raise self._dataset.refuse("classes-differ", message, evidence=self._both(names), help=_ADVICE)
         message = f"{model} lacks {_classes(len(rest))} of the data set; any such label counts as missed"
         evidence = f"it lacks {listed([ours[number] for number in rest])}\n{self._both(names)}"

@@ -90,13 +90,14 @@ class MaskFolders(Dataset):
         if "label_mapping" in config.keys:
             raise config.invalid("has a `label_mapping`, which is not supported", help="save masks of class numbers")
         self.location, self.names = config.path, config.names()
-        name, pairs = str(config.keys.get("masks_dir", "masks")), []
+        names, pairs = [str(config.keys["masks_dir"])] if "masks_dir" in config.keys else _MASK_FOLDERS, []
         for source in config.sources(split, self.problems):
             by_folder: dict[Path, list[Path]] = {}
             for image in images_in(source, self.problems):
                 by_folder.setdefault(image.parent, []).append(image)
             for folder, images in by_folder.items():
-                masks = beside_images(images[0], name).parent
+                places = [beside_images(images[0], name).parent for name in names]
+                masks = next(filter(folders.is_folder, places), places[0])
                 paths = folders.entries(masks) if masks != folder and folders.is_folder(masks) else []
                 paths = folders.only_images(paths, self.problems)
                 pairs += self._pair(images, folder, paths, masks, orphans=folders.is_folder(source))
