@@ -4,11 +4,15 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import trtkit
 from tests.support import faults, models
 from tests.support.helpers import command, command_json, fails
+from trtkit import examples
 from trtkit.cuda.driver import find_gpu
+from trtkit.examples import scenes
+from trtkit.graph.surgery import Writer
 
 pytestmark = [pytest.mark.rtx, pytest.mark.skipif(find_gpu() is not None, reason="describes a machine with no GPU")]
 
@@ -145,3 +149,52 @@ def test_without_a_gpu_the_fp16_graph_is_checked_on_the_cpu(tmp_path):
     assert repaired.report.ok and "matrix products" in repaired.stage("fix").results[0].changes[-1]
     wrong = trtkit.deploy(cancelling("y = MatMul(high, centre)"), tmp_path / "c")
     assert (wrong.verdict, statuses(wrong)["verify"], wrong.report.codes[0]) == ("wrong", "failed", "output-mismatch")
+
+
+@pytest.fixture
+def digit_folders(tmp_path):
+    for number, (digit, label) in enumerate(zip(*(part[:100] for part in examples.mnist_digits()), strict=True)):
+        (folder := tmp_path / "digits" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.rint(digit[0] * 255).astype(np.uint8)).save(folder / f"{number}.png")
+    (folder / "0-damaged.png").write_bytes(b"\x89PNG")
+    return tmp_path / "digits"
+
+
+def test_labelled_data_gives_the_samples_and_the_accuracy(digit_folders, tmp_path):
+    status, data = command_json("deploy", "--data", digit_folders, "--max-drop", 0.02, cwd=tmp_path)
+    scores = data["stages"][-1]["results"][0]["models"]
+    assert (status, [model["name"] for model in scores]) == (0, ["mnist.onnx", "the graph that was built"])
+    assert min(model["metrics"]["top1"] for model in scores) > 0.95 and "random" not in data["basis"]
+    assert "top-1" in (tmp_path / data["html"]).read_text().lower()
+    with fails("invalid-argument", "max_drop needs"):
+        trtkit.deploy(examples.mnist_model(), tmp_path, max_drop=0.01)
+
+
+def test_a_drop_in_accuracy_fails(digit_folders, tmp_path):
+    model = onnx.load(examples.mnist_model())
+    write, output = Writer(model), model.graph.output[0]
+    high = write("Add", write("Mul", output.name, write.constant(0.01, np.float32)), write.constant(3000, np.float32))
+    output.name = write("MatMul", high, write.constant(np.eye(10), np.float32))
+    model.graph.node.extend(write.take())
+    result = trtkit.deploy(model, tmp_path / "out", data=digit_folders, max_drop=0.02)
+    assert statuses(result)["evaluate"] == "failed" and not result.report.ok
+
+
+def test_labels_are_used_or_refused(tmp_path):
+    def check(model, **samples):
+        return trtkit.deploy(model, tmp_path, precision="fp32", flavour="tensorrt", **samples).stage("check")
+
+    digits, labels = (part[:20] for part in examples.mnist_digits())
+    assert "20 of 20" in check(examples.mnist_model(), feeds=digits, labels=list(map(str, labels))).summary
+    image, truth = scenes.digit_scene()
+    assert "mAP" in check(scenes.digit_yolo(), images=[image], labels=[truth]).summary
+    assert check(scenes.digit_yolo(), images=[image], labels=[np.zeros(7)] * 3).status == "failed"
+    with fails("invalid-argument", "labels need"):
+        check(examples.mnist_model(), labels=labels)
+
+
+def test_a_file_of_the_user_s_stops_it_before_any_stage(tmp_path):
+    (tmp_path / "model-fp16.engine").write_text("mine")
+    with fails("output-unwritable", "model-fp16.engine"):
+        trtkit.deploy(models.conv(), tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -58,7 +58,7 @@ class RepairSearch:
         """The repair for a batch size that is written into the graph."""
         name = "free the batch size"
         self._session.announce("repair", name)
-        draft = self._session.call(axes.resize, case.source, {0: None})
+        draft = self._session.call(axes.unbake, case.source)
         verified = draft and self._session.call(repair_jobs.verify, case.source, draft, None)
         trial = self._tester.cached(case.with_model(draft.model)) if draft and verified else None
         works = bool(trial and trial.passed)

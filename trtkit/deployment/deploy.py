@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from trtkit import files
 from trtkit.deployment import jobs
 from trtkit.deployment.result import Deployment
-from trtkit.deployment.stages import DeployStages
-from trtkit.engine import profiles
+from trtkit.deployment.stages import DeployStages, Gate
+from trtkit.engine import outputs, profiles
 from trtkit.engine.options import Options
 from trtkit.files import PathLike
-from trtkit.findings import failure
+from trtkit.findings import Report, failure, notices
 from trtkit.graph import source as sources
 from trtkit.graph.samples import on_host
 from trtkit.isolation.progress import Progress
+from trtkit.measure.evaluation.evaluate import check_data
+from trtkit.vision.folders import named_files
 
 REQUIREMENTS = ("built", "verified")
 
@@ -37,6 +38,8 @@ def deploy(
     timeout: float | None = 3600,
     progress: Callable[[Progress], None] | None = None,
     require: str | None = None,
+    data: PathLike | None = None,
+    max_drop: float | None = None,
 ) -> Deployment:
     """Export, check, fix, build, verify and benchmark a model, as far as this machine allows, and write an HTML report.
 
@@ -50,13 +53,15 @@ def deploy(
         precision: "fp32", "fp16" or "int8". INT8 is calibrated on `feeds` or `images`.
         shapes: as for `build`. By default dynamic axes take the sizes of the samples, or a batch of one.
         feeds: real input to verify on, or a list of inputs.
-        labels: the true class of each sample, or the true mask of each image, for accuracy or Dice in the report.
+        labels: the true class of each sample, or the true mask or boxes of each image, for a score in the report.
         images: files, folders or arrays to verify a detector, segmenter or classifier on.
         plugins: plugin libraries that the model needs.
         flavour: "tensorrt" or "rtx", if both are installed.
         timeout: seconds for each stage.
         progress: called at the start of each stage, and during the build.
         require: "built" or "verified". It is an error if `deploy` does not get that far, for whatever reason.
+        data: labelled images, as for `evaluate`, to score the model and the engine on. Some serve as `images` too.
+        max_drop: it is an error if the engine's score on `data` is more than this below the model's.
 
     Returns:
         A `Deployment` with the result of each stage, and the paths of the ONNX model, the engine and the report.
@@ -76,14 +81,28 @@ def deploy(
     path = files.readable(model, "onnx-invalid") if isinstance(model, files.PATHS) else None
     stem = path.stem if path else "model"
     folder = Path(f"{stem}-deploy" if output is None else output).expanduser()
-    files.check_output(folder / "report.html", [path] if path else [])
-    if labels is not None:
-        labels = [np.asarray(label) for label in labels]
     if isinstance(images, Iterator):  # they are read more than once, and sent to child processes
         images = list(images)
-    samples = jobs.Samples(on_host(feeds), labels, images, {})
+    _check_labels(labels, feeds, images, data, max_drop)
     ranges, libraries = profiles.parse(shapes), files.plugin_files(plugins)
-    stages = DeployStages(model, folder, stem, precision, ranges, samples, libraries, flavour, timeout, progress)
-    result = stages.run(path.name if path else "a model", require)
-    files.write(result.html, result.page())
+    with files.protecting([*filter(None, [path]), *libraries, *named_files(images)]), notices.collecting() as noticed:
+        files.check_output(files.check_folder(folder) / "report.html")
+        outputs.check(folder / f"{stem}-{precision}.engine", None, [])
+        samples = jobs.Samples(on_host(feeds), list(labels) if isinstance(labels, Iterator) else labels, images, {})
+        gate = Gate(require, None if data is None else Path(data).expanduser(), max_drop)
+        stages = DeployStages(
+            model, folder, stem, precision, ranges, samples, libraries, flavour, timeout, progress, gate
+        )
+        result = stages.run(path.name if path else "a model")
+        result = replace(result, report=Report([*result.report, *noticed]))
+        files.write(result.html, result.page())
     return result
+
+
+def _check_labels(labels: Any, feeds: Any, images: Any, data: PathLike | None, max_drop: float | None) -> None:
+    if labels is not None and feeds is None and images is None:
+        raise failure("invalid-argument", "labels need the feeds or images that they belong to")
+    if max_drop is not None and data is None:
+        raise failure("invalid-argument", "max_drop needs labelled data to measure the drop on")
+    if data is not None:
+        check_data(data, max_drop)

@@ -20,6 +20,8 @@ from trtkit.isolation.job import stage
 from trtkit.measure.benchmark import Timing, benchmark
 from trtkit.measure.comparison.compare import compare
 from trtkit.measure.comparison.result import Comparison
+from trtkit.measure.evaluation.evaluate import evaluate
+from trtkit.measure.evaluation.result import Evaluation
 from trtkit.vision.classify.task import accuracy
 from trtkit.vision.draw import inline
 from trtkit.vision.pipeline import Pipeline
@@ -32,7 +34,7 @@ class Samples:
     """What to try a model on: `feeds` or `images`, with their true `labels` if known, or else random input."""
 
     feeds: Any
-    labels: list[np.ndarray] | None
+    labels: Any
     images: Any
     shapes: dict[str, Shape]
 
@@ -44,6 +46,23 @@ class Samples:
         if self.images is not None:
             return next(image_feeds(runner, self.images))
         return runner.sample(self.shapes) if self.feeds is None else as_samples(self.feeds)[0]
+
+
+@dataclass(frozen=True)
+class BuiltGraph:
+    """What the builder was given: the model at `path`, which it first converts to FP16 if `converted`."""
+
+    path: Path
+    converted: bool
+
+    def is_(self, model: Model | None) -> bool:
+        return not self.converted and self.path == model
+
+    def load(self) -> Runner:
+        source = read(self.path)
+        runner = load(fp16.convert(source)[0] if self.converted and source.precision == "fp32" else source)
+        runner.name = "the graph that was built"
+        return runner
 
 
 def try_model(model: Model, samples: Samples) -> tuple[str, str]:
@@ -73,14 +92,17 @@ def verify(model: Model, engine: Path, samples: Samples, plugins: list[Path]) ->
         return comparison, summary, picture
 
 
-def verify_graph(model: Model, built: Path, in_fp16: bool, samples: Samples, ranges: list[Profile]) -> Comparison:
-    """Run in ONNX Runtime what the builder was given: `built`, converted as the builder converts it if `in_fp16`."""
+def verify_graph(model: Model, built: BuiltGraph, samples: Samples, ranges: list[Profile]) -> Comparison:
     stage("load")
-    source = read(built)
-    with load(fp16.convert(source)[0] if in_fp16 and source.precision == "fp32" else source) as runner:
+    with built.load() as runner:
         stage("run")
-        runner.name = "the graph that was built"
         return _compared(model, runner, samples, ranges)
+
+
+def score(models: list[Any], data: Path, max_drop: float | None, plugins: list[Path]) -> Evaluation:
+    models = [model.load() if isinstance(model, BuiltGraph) else model for model in models]
+    settings: dict[str, Any] = {"max_drop": max_drop if len(models) > 1 else None, "plugins": plugins}
+    return evaluate(models, data, progress=lambda step: stage(step.stage, step.detail, step.fraction), **settings)
 
 
 def _compared(model: Model, candidate: Runner, samples: Samples, ranges: list[Profile]) -> Comparison:
@@ -123,9 +145,12 @@ def _describe_predictions(runner: Runner, samples: Samples) -> tuple[str, str]:
     if samples.images is None:
         if samples.labels is None:
             return "", ""
-        outputs = (next(iter(runner.run(feed).values())) for feed in as_samples(samples.feeds))
-        return "; " + accuracy(np.concatenate([scores.argmax(-1) for scores in outputs]), samples.labels), ""
+        outputs = [next(iter(runner.run(feed).values())) for feed in as_samples(samples.feeds)]
+        answers, names = np.concatenate([scores.argmax(-1) for scores in outputs]), runner.metadata.get("names", ())
+        return "; " + accuracy(answers, samples.labels, names, outputs[0].shape[-1]), ""
     pipeline = _pipeline(runner)
+    if pipeline is None and samples.labels is not None:
+        raise failure("invalid-argument", "the labels cannot be used: this is no classifier, segmenter or detector")
     if pipeline is None:
         return "", ""
     with pipeline:

@@ -59,7 +59,7 @@ class Deployment(Result):
     basis: str = ""
 
     def stage(self, name: str) -> Stage:
-        """The stage called `name`: environment, export, lint, check, fix, build, verify or benchmark."""
+        """The stage called `name`: environment, export, lint, check, fix, build, verify, benchmark or evaluate."""
         return {stage.name: stage for stage in self.stages}[name]
 
     @property

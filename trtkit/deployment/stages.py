@@ -21,7 +21,7 @@ from trtkit.engine.identity import identify
 from trtkit.environment.doctor import doctor
 from trtkit.exporter.export import export
 from trtkit.exporter.yolo import is_checkpoint
-from trtkit.findings import Finding, Report, TrtkitError, as_warning, error, failure, note
+from trtkit.findings import Finding, Report, TrtkitError, as_warning, error, failure, note, warning
 from trtkit.findings.result import Result
 from trtkit.findings.terminal import plural
 from trtkit.graph import source as sources
@@ -33,6 +33,7 @@ from trtkit.isolation import calls
 from trtkit.isolation.progress import Progress
 from trtkit.linter.lint import lint
 from trtkit.measure.comparison.result import Comparison
+from trtkit.measure.evaluation.evaluate import labelled_images
 from trtkit.releases import flavours
 from trtkit.releases.targets import resolve
 from trtkit.vision.tasks import image_feeds
@@ -40,6 +41,7 @@ from trtkit.vision.tasks import image_feeds
 # These say what the machine lacks, not what is wrong with the model: the stage is skipped, and the rest still run.
 _SKIP_CODES = ("tensorrt-missing", "no-gpu", "gpu-arch-unsupported", "reference-unavailable")
 _PHOTO_TASKS = ("detect", "segment", "pose", "obb")  # as Ultralytics calls them
+_VERIFICATION_IMAGES, _CALIBRATION_IMAGES = 32, 200  # taken from labelled data
 _MAX_RUN_SECONDS = 300
 _ORDER = ("environment", "export", "lint", "check", "fix", "build", "verify", "benchmark")
 
@@ -48,6 +50,15 @@ T = TypeVar("T")
 
 class _Skipped(Exception):
     """Raised by a stage that has nothing to do or cannot run. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What the user demands of the result: see `deploy`."""
+
+    require: str | None = None
+    data: Path | None = None
+    max_drop: float | None = None
 
 
 @dataclass
@@ -62,6 +73,7 @@ class DeployStages:
     flavour: str | None
     timeout: float | None
     progress: Callable[[Progress], None] | None
+    gate: Gate = Gate()
     stages: dict[str, Stage] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     identity: dict[str, Any] = field(default_factory=dict)
@@ -74,10 +86,10 @@ class DeployStages:
     verdict: Verdict = "not established"
     basis: str = "the engine was not run"
 
-    def run(self, model_name: str, require: str | None) -> Deployment:
-        for name in _ORDER:
+    def run(self, model_name: str) -> Deployment:
+        for name in (*_ORDER, "evaluate") if self.gate.data else _ORDER:
             self._run_stage(name)
-        report = Report([*self._lint_findings(), *self.findings, *self._unmet(require)])
+        report = Report([*self._lint_findings(), *self.findings, *self._unmet(self.gate.require)])
         stages, html = list(self.stages.values()), self.folder / "report.html"
         return Deployment(model_name, stages, self.onnx, self.engine, html, report, self.verdict, self.basis)
 
@@ -175,6 +187,10 @@ class DeployStages:
         self._need("lint")
         assert self.source and self.onnx
         source = self.source
+        if self.gate.data and self.samples.is_random:
+            count = _CALIBRATION_IMAGES if self.precision == "int8" else _VERIFICATION_IMAGES
+            chosen = self._in_child("ONNX Runtime", labelled_images, self.reference, self.gate.data, count)
+            self.samples = replace(self.samples, images=chosen)
         self.ranges = self.ranges or self._default_ranges(source)
         profiles.check(source, self.ranges, []).require()
         self.samples = replace(self.samples, shapes=profiles.opt_shapes(self.ranges))
@@ -228,15 +244,16 @@ class DeployStages:
             plugins=self.plugins,
             flavour=self.flavour,
             timeout=self.timeout,
-            progress=self.progress and self._report_build_progress,
+            progress=self._relay("build"),
         )
         self.engine = built.path
         summary = "reused from an identical build" if built.reused else f"built in {built.record.build_seconds:.1f} s"
         return Stage("build", "ok", f"{built.path.name}, {summary}", results=[built])
 
-    def _report_build_progress(self, step: Progress) -> None:
-        if self.progress:
-            self.progress(replace(step, stage="build", detail=step.detail or step.stage))
+    def _relay(self, name: str) -> Callable[[Progress], None] | None:
+        """Shows the steps of a long call as details of the stage `name`."""
+        show = self.progress
+        return show and (lambda step: show(replace(step, stage=name, detail=step.detail or step.stage)))
 
     def verify(self) -> Stage:
         self._need("build")
@@ -259,11 +276,9 @@ class DeployStages:
 
     def _verify_on_cpu(self, reason: str) -> Stage:
         """The graph that TensorRT was given can show that the engine is wrong, though never that it is right."""
-        converted = self.precision == "fp16" and resolve(self._target()).has_feature("strong-types")
-        built = self.fixed or self.onnx
-        arguments = (self.reference, built, converted, self.samples, self.ranges)
-        comparison: Comparison = self._in_child("ONNX Runtime", jobs.verify_graph, *arguments)
-        if not converted and built == self.reference:  # it was compared with itself, which only shows that it runs
+        built = self._built_graph()
+        comparison = self._in_child("ONNX Runtime", jobs.verify_graph, self.reference, built, self.samples, self.ranges)
+        if built.is_(self.reference):  # it was compared with itself, which only shows that it runs
             self.findings += [as_warning(finding) for finding in comparison.report if finding.severity != "note"]
             raise _Skipped(f"{reason}; the graph that was built is the model itself")
         self.basis = f"the engine was not run; its graph is {comparison.verdict} on the CPU, by {comparison.basis}"
@@ -274,12 +289,35 @@ class DeployStages:
         weakened = replace(comparison, report=Report(map(as_warning, comparison.report)))
         return Stage("verify", "skipped", summary, results=[weakened])
 
+    def _built_graph(self) -> jobs.BuiltGraph:
+        converted = self.precision == "fp16" and resolve(self._target()).has_feature("strong-types")
+        return jobs.BuiltGraph(self.fixed or self._need_model(), converted and self.engine is not None)
+
+    def _engine_runs(self) -> bool:
+        unsupported = any(item.code == "gpu-arch-unsupported" for item in self.findings)
+        return bool(self.engine and self.identity["gpu"] and not unsupported)
+
+    def evaluate(self) -> Stage:
+        """Scores the engine beside the model or, without a GPU, the graph that it was built from."""
+        self._need_model()
+        models: list[Any] = [self.reference] if self.stages["check"].status == "ok" else []
+        if self._engine_runs():
+            models.append(self.engine)
+        elif models and not (built := self._built_graph()).is_(self.reference):
+            models.append(built)
+        if self.gate.max_drop is not None and len(models) < 2:
+            self.findings.append(warning("check-skipped", "no drop was measured, since only one side can run here"))
+        if not models:
+            raise _Skipped("nothing here can run the model")
+        job = functools.partial(jobs.score, models, self.gate.data, self.gate.max_drop, self.plugins)
+        result = calls.call("the evaluation", job, timeout=self.timeout, progress=self._relay("evaluate"))
+        return Stage("evaluate", "ok" if result.passed else "failed", result.headline(), results=[result])
+
     def benchmark(self) -> Stage:
         self._need_model()
         timings: list[Result] = []
         summaries = []
-        gpu_unsupported = any(item.code == "gpu-arch-unsupported" for item in self.findings)
-        if self.engine and self.identity["gpu"] and not gpu_unsupported:
+        if self._engine_runs():
             on_gpu = self._in_child("TensorRT", jobs.time_engine, self.engine, self.samples, self.plugins)
             summaries.append(f"engine {on_gpu[0].median_ms:.3f} ms with copies, {on_gpu[1].median_ms:.3f} ms alone")
             timings += on_gpu

@@ -13,11 +13,14 @@ import onnx
 from trtkit import files
 from trtkit.exporter import torch_module, yolo
 from trtkit.exporter.verification import Traced, check
+from trtkit.files import guard
 from trtkit.findings import Report, TrtkitError, failure, markup, note, terminal, warning
 from trtkit.findings.result import Result
 from trtkit.graph import source as sources
 from trtkit.graph.edits.opsets import lower
+from trtkit.graph.edits.verification import Verification
 from trtkit.graph.outputs.differences import Difference
+from trtkit.graph.outputs.evidence import Verdict
 from trtkit.graph.traversal import opset as opset_of
 from trtkit.isolation import calls
 from trtkit.releases.targets import resolve
@@ -38,7 +41,9 @@ class Export(Result):
         differences: for each output, its `max_error`, `mean_error` and the `allowed` error against torch.
         cases: a description of each input that it was compared on.
         report: warnings and notes from the export.
-        verified: whether it was compared with torch. False if ONNX Runtime could not load it.
+        basis: how much was compared.
+        verified: False if ONNX Runtime could not load it, or if torch's outputs are constant and so show nothing.
+        verdict: "right" if `verified`, and otherwise "not established". An export that is wrong raises.
     """
 
     model: onnx.ModelProto
@@ -47,10 +52,15 @@ class Export(Result):
     differences: list[Difference]
     cases: list[str]
     report: Report
+    basis: str = ""
 
     @property
     def verified(self) -> bool:
-        return bool(self.differences)
+        return bool(self.differences) and "weak-evidence" not in self.report.codes
+
+    @property
+    def verdict(self) -> Verdict:
+        return "right" if self.verified else "not established"
 
     def __onnx__(self) -> onnx.ModelProto:
         return self.model
@@ -58,7 +68,7 @@ class Export(Result):
     def summary(self) -> str:
         """One line with the largest difference from torch, and the inputs that were compared."""
         if not self.verified:
-            return "not compared with torch"
+            return "matches torch only in outputs that show nothing" if self.differences else "not compared with torch"
         return f"agrees with torch to {max(part.max_error for part in self.differences):.2g} on {', '.join(self.cases)}"
 
     def _rows(self) -> list[tuple[str, str]]:
@@ -83,6 +93,8 @@ class Export(Result):
             "exporter": self.exporter,
             "opset": opset_of(self.model),
             "verified": self.verified,
+            "verdict": self.verdict,
+            "basis": self.basis,
             "differences": [part.to_dict() for part in self.differences],
         }
 
@@ -141,7 +153,9 @@ def export(
         raise failure("invalid-argument", f"exporter must be one of {', '.join(EXPORTERS)}, not {exporter!r}")
     version = opset or min(resolve(target).max_opset, _MAX_DEFAULT_OPSET)
     weights = files.readable(model, "export-failed") if isinstance(model, files.PATHS) else None
-    path = None if output is None else files.check_output(output, [weights] if weights else [])
+    # A module's export is repeatable, so `save` can recognise an earlier one that has no checksum by its content.
+    replaceable = guard.is_ours if weights else _may_be_torch_export
+    path = None if output is None else files.check_output(output, [weights] if weights else [], replaceable=replaceable)
     with files.scratch_folder() as folder:
         if weights:
             if example is not None or input_names or output_names or isinstance(dynamic, Mapping):
@@ -156,6 +170,11 @@ def export(
             exporters = EXPORTERS[1:] if exporter == "auto" else [exporter]
             result = _first_that_works(module, folder, exporters, version, timeout)
     return replace(result, path=sources.save(result.model, path)) if path else result
+
+
+def _may_be_torch_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"\x12\x07pytorch" in file.read(16) or guard.is_ours(path)  # its `producer_name`
 
 
 def _first_that_works(
@@ -184,14 +203,11 @@ def _verify(traced: Traced, version: int, timeout: float | None) -> Export:
         lowered = calls.call("the edit", functools.partial(lower, source, version), timeout=timeout)
         source = sources.Source(lowered.model)
     try:
-        differences = calls.call("ONNX Runtime", functools.partial(check, source, traced.cases), timeout=timeout)
+        checked = calls.call("ONNX Runtime", functools.partial(check, source, traced.cases), timeout=timeout)
     except TrtkitError as problem:
         if problem.code != "reference-unavailable":
             raise
-        differences = []
-        findings.append(
-            warning(problem.code, "the export could not be compared with torch", evidence=problem.report[0].evidence)
-        )
-    return Export(
-        source.copy(), None, traced.exporter, differences, [case.title for case in traced.cases], Report(findings)
-    )
+        message = "the export could not be compared with torch"
+        checked = Verification(findings=[warning(problem.code, message, evidence=problem.report[0].evidence)])
+    titles, report = [case.title for case in traced.cases], Report([*findings, *checked.findings])
+    return Export(source.copy(), None, traced.exporter, checked.differences, titles, report, checked.basis)

@@ -10,7 +10,8 @@ import numpy as np
 
 from trtkit import files
 from trtkit.cuda.arrays import to_host
-from trtkit.findings import failure
+from trtkit.findings import failure, notices, warning
+from trtkit.findings.terminal import plural
 from trtkit.graph.shape_inference import extents
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec, is_float
@@ -111,7 +112,8 @@ def checked_feeds(source: Source, feeds: Any) -> list[dict[str, np.ndarray]] | N
         named = feed if isinstance(feed, dict) else dict.fromkeys(list(source.inputs)[:1], feed)
         if named.keys() != source.inputs.keys():
             raise failure("input-name", f"the samples give {list(named)}, but the inputs are {list(source.inputs)}")
-        for part in batches(named, source.inputs):
+        notice_dropped_rows(named, parts := batches(named, source.inputs))
+        for part in parts:
             for name, spec in source.inputs.items():
                 array = part[name]
                 if array.dtype != spec.dtype or not spec.accepts(array.shape):
@@ -134,6 +136,17 @@ def batches(feed: dict[str, np.ndarray], inputs: Mapping[str, TensorSpec]) -> li
         {name: array[start : start + size] for name, array in feed.items()}
         for start in range(0, min(counts) - size + 1, size)
     ]
+
+
+def row_count(feed: dict[str, np.ndarray]) -> int:
+    return next(((array.shape or (1,))[0] for array in feed.values()), 1)
+
+
+def notice_dropped_rows(feed: dict[str, np.ndarray], parts: list[dict[str, np.ndarray]]) -> None:
+    rows, size = row_count(feed), row_count(parts[0])
+    if dropped := rows - size * len(parts):
+        message = f"left out the last {plural(dropped, 'row')} of {rows:,}, since the model takes batches of {size}"
+        notices.notice(warning("input-skipped", message, help=f"give a multiple of {size} rows"))
 
 
 def as_samples(feeds: Any) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from typing import Any
 
 from trtkit.engine import profiles
 from trtkit.engine.errors import NodeLocator
-from trtkit.files import PathLike, plugin_files
+from trtkit.files import PathLike, plugin_files, scratch_folder
 from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
 from trtkit.findings.report import as_warning
 from trtkit.graph import initializers, traversal, validation
@@ -86,8 +85,8 @@ def lint(
         Report(item for item in profiles.check(source, ranges, values) if item.code != "profile-missing").require()
     reason = _reason_to_skip_tensorrt(source, tensorrt, judge)
 
-    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder, ThreadPoolExecutor(1) as pool:
-        path, stop = source.on_disk(Path(folder)), threading.Event()
+    with scratch_folder() as folder, ThreadPoolExecutor(1) as pool:
+        path, stop = source.on_disk(folder), threading.Event()
         request = {
             "model": path,
             "flavour": tensorrt.flavour,

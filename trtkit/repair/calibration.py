@@ -11,9 +11,8 @@ import numpy as np
 
 from trtkit import files
 from trtkit.findings import Report, TrtkitError, failure, note, notices, warning
-from trtkit.findings.terminal import plural
 from trtkit.graph.reference import Feeds
-from trtkit.graph.samples import batches, checked_feeds, on_host
+from trtkit.graph.samples import batches, checked_feeds, notice_dropped_rows, row_count
 from trtkit.graph.source import Source
 from trtkit.graph.tensors import TensorSpec
 from trtkit.repair.spool import Spool
@@ -41,10 +40,12 @@ class Calibration:
         self._images: _Images | None = None
         self._feeds: list[Feeds] | Spool = []
         if images is None:
-            self._feeds = [part for feed in on_host(feeds) or () for part in _checked(source, feed)]
+            self._feeds = checked_feeds(source, feeds) or []
         elif preprocess:
             prepared = (preprocess(np.array(frame.bgr())) for frame in _capped(images))
-            self._feeds = Spool(_cropped(source, part) for feed in prepared for part in _checked(source, feed))
+            self._feeds = Spool(
+                _cropped(source, part) for feed in prepared for part in checked_feeds(source, [feed]) or ()
+            )
         else:
             self._images = _Images(images)
             self._check_images(source)
@@ -74,11 +75,11 @@ class Calibration:
         for number, feed in enumerate(itertools.islice(feeds, needed)):
             split = batches(feed, inputs)
             if not limit:
-                _notice_dropped_rows(feed, split)
+                notice_dropped_rows(feed, split)
             parts += [(number, index) for index in range(len(split))]
         if not parts:
             return None
-        step = max(batch // max(_rows(batches(feeds[0], inputs)[0]), 1), 1)
+        step = max(batch // max(row_count(batches(feeds[0], inputs)[0]), 1), 1)
         samples = _Batches(feeds, parts, inputs, range(0, len(parts), step))
         return list(samples[:limit]) if limit else samples
 
@@ -152,24 +153,6 @@ def _capped(images: Any) -> Iterator[Frame]:
     advice = f"give the {_MAX_IMAGES} that best cover the model's real input"
     more = warning("input-skipped", f"only the first {_MAX_IMAGES}{total} images were used", help=advice)
     return first_frames(images, _MAX_IMAGES, more)
-
-
-def _checked(source: Source, given: Any) -> list[Feeds]:
-    (feed,) = on_host([given]) or [None]
-    parts = checked_feeds(source, [feed]) or []
-    _notice_dropped_rows(feed if isinstance(feed, dict) else {"": feed}, parts)
-    return parts
-
-
-def _rows(feed: Feeds) -> int:
-    return next(((array.shape or (1,))[0] for array in feed.values()), 1)
-
-
-def _notice_dropped_rows(feed: Feeds, parts: list[Feeds]) -> None:
-    rows, size = _rows(feed), _rows(parts[0])
-    if dropped := rows - size * len(parts):
-        message = f"left out the last {plural(dropped, 'row')} of {rows:,}, since the model takes batches of {size}"
-        notices.notice(warning("input-skipped", message, help=f"give a multiple of {size} rows"))
 
 
 def _cropped(source: Source, feed: Feeds) -> Feeds:

@@ -16,7 +16,8 @@ from trtkit import files
 from trtkit.engine.options import Options
 from trtkit.files import guard
 from trtkit.findings import Report, TrtkitError, notices, warning
-from trtkit.graph.edits import api
+from trtkit.graph import baked_batch
+from trtkit.graph.edits import api, axes
 from trtkit.graph.edits.precision import to_half, to_int8
 from trtkit.graph.edits.result import Edit, apply, editable
 from trtkit.graph.samples import checked_feeds
@@ -112,6 +113,8 @@ def _edited(source: Source, samples: Calibration, tensorrt: Target, batch: Any, 
         chain.attempt(api.fold_constants)
     if batch is not None:
         chain.require(api.set_batch, batch)
+    elif baked_batch.may_be_baked(chain.edit.model):
+        chain.attempt(_free_batch)
     if size is not None:
         chain.require(api.set_size, size)
     # Only now: at a batch of one, onnxsim merges axes in ways that hide where the batch was.
@@ -132,6 +135,11 @@ def _converted(source: Source, samples: Calibration, precision: str, keep: Itera
     return apply(editable(source), to_half if precision == "fp16" else to_int8, feeds, names, samples=feeds)
 
 
+def _free_batch(source: Source, *, feeds: Any) -> Edit:
+    """The batch is declared dynamic already. This changes only a model that has one size written into its nodes."""
+    return apply(source, axes.unbake, samples=checked_feeds(source, feeds))
+
+
 def _rewrite_nodes(source: Source, target: Target, *, feeds: Any) -> Edit:
     return apply(source, rewrite_for, target, samples=checked_feeds(source, feeds))
 
@@ -140,8 +148,8 @@ def _with_dynamic_size(source: Source) -> Source:
     """For checking samples, which may have the size that the model is about to get."""
     model = copy.deepcopy(source.proto)
     for value in model.graph.input:
-        if len(axes := value.type.tensor_type.shape.dim) == 4:
-            axes[2].dim_param, axes[3].dim_param = "height", "width"
+        if len(dims := value.type.tensor_type.shape.dim) == 4:
+            dims[2].dim_param, dims[3].dim_param = "height", "width"
     return Source(model, source.path)
 
 

@@ -17,13 +17,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_timeout(parser, 3600, "for each stage")
     options.add_samples(parser)
     parser.add_argument("--require", choices=("built", "verified"), help="exit with status 1 unless it gets that far")
+    parser.add_argument("--data", help="labelled images to measure accuracy on, as for `evaluate`")
+    text = "exit with status 1 if the engine's score on --data is more than this below the model's"
+    parser.add_argument("--max-drop", type=float, metavar="X", help=text)
 
 
 def run(arguments: argparse.Namespace) -> Result:
     settings = options.keywords(arguments)
     if arguments.model is None:
         settings["model"] = trtkit.examples.mnist_model()
-        if not (arguments.feeds or arguments.images or arguments.shapes):
+        if not (arguments.feeds or arguments.images or arguments.shapes or arguments.data):
             digits, settings["labels"] = trtkit.examples.mnist_digits()
             settings["feeds"] = list(digits.reshape(-1, 50, *digits.shape[1:]))
     with progress_bar() as show:

@@ -111,6 +111,11 @@ def resize(source: Source, sizes: Sizes) -> Draft:
     return draft
 
 
+def unbake(source: Source) -> Draft:
+    baked = baked_batch.find(source.proto)
+    return _without_baked_batch(source, baked.size, {0: None}) if baked else Draft(source.proto, [])
+
+
 def _without_baked_batch(source: Source, baked: int, sizes: Sizes) -> Draft:
     """The batch is declared dynamic, but the model is really a static one. So it is edited as one."""
     static = baked_batch.pinned(source.copy(), baked)

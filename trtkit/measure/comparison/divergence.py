@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -13,6 +11,7 @@ from trtkit.engine import record as records
 from trtkit.engine.build import build
 from trtkit.engine.load import load
 from trtkit.engine.runner import Runner
+from trtkit.files import scratch_folder
 from trtkit.findings import Finding, error, failure, note
 from trtkit.graph.edits.boundaries import expose
 from trtkit.graph.fp16 import float_tensors
@@ -64,8 +63,8 @@ def _engine_tensors(source: Source, engine: Runner, feeds: Feeds) -> Feeds:
         raise failure("invalid-argument", f"nothing shows that {engine.name} was built from {source.name}", help=advice)
     model = calls.call("ONNX", functools.partial(_exposed, source), timeout=_TIMEOUT)
     shapes = {name: feeds[name].shape for name, spec in source.inputs.items() if spec.dynamic}
-    with tempfile.TemporaryDirectory(prefix="trtkit-") as folder:
-        path = Path(folder) / "all.engine"
+    with scratch_folder() as folder:
+        path = folder / "all.engine"
         built = build(model, path, precision=record.precision, shapes=shapes, flavour=record.flavour)
         with load(built) as runner:
             return {name: array.copy() for name, array in runner.run(feeds).items()}

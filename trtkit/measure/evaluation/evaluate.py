@@ -15,7 +15,7 @@ from trtkit import files
 from trtkit.engine.load import load
 from trtkit.engine.runner import Runner
 from trtkit.files import PathLike
-from trtkit.findings import Report, failure, notices
+from trtkit.findings import Report, TrtkitError, failure, notices
 from trtkit.graph.source import Model
 from trtkit.isolation.progress import Progress
 from trtkit.measure.evaluation import verdict
@@ -25,6 +25,7 @@ from trtkit.measure.evaluation.run import Entrant, Run
 from trtkit.measure.evaluation.scores import model_scores
 from trtkit.vision.datasets import folders
 from trtkit.vision.datasets.classes import Classes
+from trtkit.vision.sources import frames
 from trtkit.vision.task import Scoring
 from trtkit.vision.tasks import TASKS, task_of
 
@@ -89,10 +90,9 @@ def evaluate(
         (True, True)
     """
     given: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
-    _check_arguments(given, data, max_drop, task, pictures, seed)
+    _check_arguments(given, task, pictures, seed)
+    check_data(data, max_drop)
     path, libraries, announce = Path(data).expanduser(), files.as_list(plugins), _Announcer(progress)
-    if not folders.is_folder(path):
-        files.readable(path, "dataset-invalid")
     if output is not None:
         files.check_output(files.check_folder(output) / REPORT)
 
@@ -149,12 +149,36 @@ def evaluate(
         return result.save(output)
 
 
-def _check_arguments(models: list[Any], data: Any, max_drop: Any, task: str, pictures: Any, seed: Any) -> None:
-    fraction = max_drop is None or (isinstance(max_drop, numbers.Real) and 0 <= float(max_drop) <= 1)
+def labelled_images(model: Model, data: Path, most: int) -> list[Path]:
+    """Up to `most` readable images, spread evenly over those that `evaluate` would score this model on."""
+    with load(model) as runner, notices.collecting():  # `evaluate` reports what is wrong with them
+        task = _task([runner])
+        scoring = _scoring(task, {})
+        with TASKS[task].pipeline(runner) as pipeline:
+            images = scoring.dataset(data, None, scoring.class_count(pipeline), lambda done: None).images
+        readable = []
+        for path in images[:: -(-len(images) // most) or 1]:
+            with contextlib.suppress(TrtkitError):
+                next(frames(path))
+                readable.append(path)
+    return readable or images[:1]
+
+
+def check_data(data: Any, max_drop: Any) -> None:
+    if not isinstance(data, files.PATHS):
+        raise failure(
+            "invalid-argument", "data must be the path of a file or a folder; pass several models as one list"
+        )
+    if max_drop is not None and not (isinstance(max_drop, numbers.Real) and 0 <= float(max_drop) <= 1):
+        message = f"max_drop is from 0 to 1, such as 0.01 for one percentage point, not {max_drop!r}"
+        raise failure("invalid-argument", message)
+    if not folders.is_folder(path := Path(data).expanduser()):
+        files.readable(path, "dataset-invalid")
+
+
+def _check_arguments(models: list[Any], task: str, pictures: Any, seed: Any) -> None:
     for valid, message in (
         (models, "there is no model to evaluate"),
-        (isinstance(data, files.PATHS), "data must be the path of a file or a folder; pass several models as one list"),
-        (fraction, f"max_drop is from 0 to 1, such as 0.01 for one percentage point, not {max_drop!r}"),
         (task in ("auto", *TASKS), f"task must be auto, {', '.join(TASKS)}, not {task!r}"),
         (pictures in range(MAX_PICTURES + 1), f"pictures must be 0 to {MAX_PICTURES}, not {pictures!r}"),
         (isinstance(seed, numbers.Integral) and int(seed) >= 0, f"seed must be a whole number from 0, not {seed!r}"),
