@@ -183,7 +183,7 @@ def test_a_crashing_parser_costs_one_restart_of_a_tensorrt_that_is_slow_to_start
     assert len(lost) == 1 and result.trials > 3
 
 
-def test_a_model_that_fits_only_the_usual_shape_gets_a_warning():
+def test_a_model_that_fits_only_the_usual_shape_fails():
     model = models.model("(float[n, 8] x) => (float[2, 4] y) { y = Reshape(x, shape) }", shape=[2, 4])
     result = trtkit.triage(model, shapes={"x": ((1, 8), (1, 8), (4, 8))}, attempts=1)
-    assert "at the max shapes" in result.report.warnings[0].message
+    assert result.verdict == "fails" and any("at the max shapes" in item.message for item in result.report.errors)

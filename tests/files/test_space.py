@@ -13,6 +13,7 @@ import trtkit
 from tests.support import models
 from tests.support.helpers import codes, command_json, contents, fails
 from trtkit import examples
+from trtkit.files import scratch_folder
 
 resource = pytest.importorskip("resource")
 
@@ -34,6 +35,11 @@ def test_no_room_for_temporary_files(tmp_path, words, size):
     status, data = command_json(*words.split(), examples.mnist_model(), cwd=tmp_path, preexec_fn=limit(size))
     assert (status, codes(data), contents(tmp_path)) == (1, ["disk-full"], {})
     assert "TMPDIR" in data["findings"][0]["help"]
+
+
+def test_python_gets_the_same_finding():
+    with fails("disk-full", "TMPDIR"), scratch_folder():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 def test_no_room_for_the_output(tmp_path):

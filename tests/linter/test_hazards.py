@@ -109,7 +109,8 @@ def test_a_shared_int8_scale_is_named_and_trtkit_s_own_quantiser_avoids_it():
 
 
 def test_int32_beside_int64_is_an_error_from_tensorrt_10_on_and_is_repaired():
-    text = "(float[n, 4] x) => (float[?, 2, 2] y) { n = Shape<end = 1>(x) s = Concat<axis = 0>(n, rest) y = Reshape(x, s) }"
+    text = """(float[n, 4] x) => (float[?, 2, 2] y) {
+        n = Shape<end = 1>(x) s = Concat<axis = 0>(n, rest) y = Reshape(x, s) }"""
     model = models.model(text, rest=np.int32([2, 2]))
     assert [trtkit.lint(model, target).ok for target in ("8.6", "10", "11")] == [True, False, False]
     fixed = trtkit.fix(model, target="10", simplify=False)

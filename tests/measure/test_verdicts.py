@@ -88,7 +88,8 @@ def test_strings_are_compared():
 
 
 def scaled(reduction, axes, shape="n, 6"):
-    text = f"""(float[{shape}] x) => (float[{shape}] y) {{ s = {reduction}<axes = {axes}>(x) d = Add(s, one) y = Div(x, d) }}"""
+    text = f"""(float[{shape}] x) => (float[{shape}] y) {{
+        s = {reduction}<axes = {axes}>(x) d = Add(s, one) y = Div(x, d) }}"""
     return models.model(text, one=np.float32(3))
 
 

@@ -32,7 +32,8 @@ def test_an_engine_that_is_wrong_only_beyond_the_sample(tmp_path):
 
 
 def test_an_ignored_attribute_comes_before_the_mismatch(tmp_path):
-    text = '(float[1, 4] x, float[1, 4] u) => (float[1, 4] y) { y = ScatterElements<axis = 1, reduction = "add">(x, i, u) }'
+    text = """(float[1, 4] x, float[1, 4] u) => (float[1, 4] y) {
+        y = ScatterElements<axis = 1, reduction = "add">(x, i, u) }"""
     model = faults.named(models.model(text, i=np.array([[3, 2, 1, 0]])))
     if "attribute-ignored" not in trtkit.lint(model, judge="tables").codes:
         pytest.skip("this TensorRT reads ScatterElements' reduction")

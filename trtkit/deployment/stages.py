@@ -300,6 +300,7 @@ class DeployStages:
     def evaluate(self) -> Stage:
         """Scores the engine beside the model or, without a GPU, the graph that it was built from."""
         self._need_model()
+        assert self.gate.data
         models: list[Any] = [self.reference] if self.stages["check"].status == "ok" else []
         if self._engine_runs():
             models.append(self.engine)

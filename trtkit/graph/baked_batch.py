@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import onnx
 
-from trtkit.graph.shape_inference import extents, value_types
+from trtkit.graph.shape_inference import Stepper, extents, value_types
 from trtkit.graph.surgery import attributes
 from trtkit.graph.tensors import Shape
 from trtkit.graph.topology import Topology
@@ -61,7 +61,8 @@ def find(model: onnx.ModelProto) -> BakedBatch | None:
     """The first node that loses the batch. One that merges it with another axis for a while does not count."""
     if not may_be_baked(model):
         return None
-    shapes = {name: extents(kind) or () for name, kind in value_types(pinned(model, _PROBE)).items()}
+    types = value_types(pinned(model, _PROBE))
+    shapes = {name: extents(kind) or () for name, kind in types.items()}
     topology = Topology(model.graph.node)
     live = topology.computed_from(batch_inputs(model), through_shapes=False)
     for node in model.graph.node:
@@ -79,6 +80,9 @@ def find(model: onnx.ModelProto) -> BakedBatch | None:
             ):
                 return BakedBatch(node, result[0], False)
             later = topology.computed_from(node.output, through_shapes=False)
+            stepper = Stepper(model, types)
+            if any(stepper.step(other) for other in model.graph.node if later.intersection(other.input)):
+                return BakedBatch(node, result[0], False)
             outputs = [shapes.get(value.name, ()) for value in model.graph.output if value.name in later]
             if any(shape[:1] == result[:1] and _PROBE not in shape for shape in outputs):
                 return BakedBatch(node, result[0], True)

@@ -96,9 +96,9 @@ def cpp(
 def _write(folder: Path, project: Project, recording: Recording) -> None:
     info = project.info
     content = info.plan.content()  # without Ultralytics' prefix
-    files.write(folder / "model" / "model.engine", content)
+    files.overwrite(folder / "model" / "model.engine", content)
     for name, data in recording.files.items():
-        files.write(folder / "recorded" / name, data)
+        files.overwrite(folder / "recorded" / name, data)
     for name in project.kernels:
         files.copy(KERNELS / name, folder / "src" / "kernels" / name)
 
@@ -125,7 +125,7 @@ def _write(folder: Path, project: Project, recording: Recording) -> None:
     for part in ("common", *project.templates):
         for name in project_files.list_files(_TEMPLATES / part):
             if name != _USAGE:
-                files.write(folder / name, project_files.render(_TEMPLATES / part / name, values))
+                files.overwrite(folder / name, project_files.render(_TEMPLATES / part / name, values))
 
 
 def _write_onnx(folder: Path, info: EngineInfo) -> str:

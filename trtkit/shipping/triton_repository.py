@@ -69,10 +69,12 @@ def triton(
         batches = triton_batching.decide(info, batching)
         container, findings = triton_container.container_for(info)
         labels = _labels(info)
-        files.write(scratch / name / "config.pbtxt", triton_config.config(info, name, batches, instances, bool(labels)))
-        files.write(scratch / name / "1" / "model.plan", info.plan.content())
+        files.overwrite(
+            scratch / name / "config.pbtxt", triton_config.config(info, name, batches, instances, bool(labels))
+        )
+        files.overwrite(scratch / name / "1" / "model.plan", info.plan.content())
         if labels:
-            files.write(scratch / name / triton_config.LABELS, labels.encode(errors="backslashreplace"))
+            files.overwrite(scratch / name / triton_config.LABELS, labels.encode(errors="backslashreplace"))
         serve = _serve(container, info.copy_plugins(scratch, f"{name}/plugins"))
         values = {
             "NAME": name,
@@ -82,8 +84,8 @@ def triton(
             "CONTAINER": _container_text(info, findings),
             "BATCHING": _batching_text(batches.max_batch_size),
         }
-        files.write(scratch / "README.md", project_files.render(_TEMPLATES / "README.md", values))
-        files.write(scratch / "client.py", project_files.render(_TEMPLATES / "client.py.in", values))
+        files.overwrite(scratch / "README.md", project_files.render(_TEMPLATES / "README.md", values))
+        files.overwrite(scratch / "client.py", project_files.render(_TEMPLATES / "client.py.in", values))
         written = project_files.list_files(scratch)
     details = {"name": name, "max_batch_size": batches.max_batch_size, "instances": instances, "container": container}
     commands = [serve, "python client.py"] if container else []

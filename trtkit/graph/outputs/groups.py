@@ -55,7 +55,7 @@ def _by_magnitude(expected: np.ndarray, errors: np.ndarray, tolerance: Tolerance
             peak, size = max(peak, 1), max(size, 1)
             if values.size < _MIN_VALUES:
                 share = min(tolerance.group_share, share * whole[0] / peak)
-        if values.size >= _MIN_VALUES:  # an offset that all the values share says nothing
+        if values.size >= _MIN_VALUES and np.ptp(values):  # an offset that all the values share hides their signal
             size = min(size, max(8 * float(values.std()), size / 8))
         yield from _exceeds(f"{where}the largest error", float(wrong.max()), share * peak)
         yield from _exceeds(f"{where}the RMS error", _rms(wrong), share * size)
