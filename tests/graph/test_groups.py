@@ -110,6 +110,16 @@ def test_ties_are_excused_only_up_to_a_cap():
     assert verdict(scores[:1], tipped[:1]) == "not established"
 
 
+def test_a_tie_is_the_same_before_and_after_a_softmax():
+    logits = np.float32([[9, 8.95, 0], [0, 9, 1]])
+    for other, passes in ((9.01, True), (12, False)):
+        tipped = logits.copy()
+        tipped[0, 1] = other
+        reference = logits - np.float32([[0, 0 if passes else 2, 0], [0, 0, 0]])
+        for finish in (lambda x: x, lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True)):
+            assert trtkit.compare(finish(reference), finish(tipped), precision="fp16").task.passed == passes
+
+
 # Detection heads
 
 

@@ -181,7 +181,8 @@ class DeployStages:
         return Stage("lint", "ok", f"{problems} for {resolve(self._target()).title}")
 
     def _target(self) -> str | None:
-        return "rtx" if self.identity.get("flavour") == "rtx" else self.identity.get("tensorrt")
+        missing = {"rtx": "rtx", "tensorrt": "10"}.get(self.flavour or "")  # if the one asked for is not installed
+        return "rtx" if self.identity.get("flavour") == "rtx" else self.identity.get("tensorrt", missing)
 
     def check(self) -> Stage:
         self._need("lint")

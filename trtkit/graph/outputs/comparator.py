@@ -139,7 +139,9 @@ class Comparator:
     @property
     def basis(self) -> str:
         """What was compared, such as "2,000 values and 200 top-1 answers"."""
-        counts = [plural(sum(found.items for found in self.differences), "value")]
+        if not (values := sum(found.items for found in self.differences)):
+            return "outputs that cannot be compared value by value"
+        counts = [plural(values, "value")]
         counts += [plural(score.total, *metric.unit) for metric in self._metrics.values() if (score := metric.score())]
         return " and ".join(counts)
 

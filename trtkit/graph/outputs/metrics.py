@@ -19,6 +19,7 @@ Outputs = Mapping[str, np.ndarray]
 _MAX_POOLED_VALUES = 4096  # of one output, on one input
 _MAX_POOLED_INPUTS = 256
 _SATURATED = 1e-3  # two steps of FP16 below 1
+_LEAST_PROBABILITY = 1e-5
 _TIED_LOSS = 0.01  # the Dice that a class may lose, even in FP32, if only near ties changed
 _STRAY_PIXELS = 8  # so many can change on the outline of the smallest object
 
@@ -120,12 +121,17 @@ class TopOne(Metric):
         ]
         changed &= ~((np.abs(np.array(chosen, np.float64) - 1) < _SATURATED).all(axis=0) & (batch.max(axis=1) <= 1))
         self._agreed += int(np.count_nonzero(~changed))
-        for scores, other in zip(batch[changed].astype(np.float64), actual[name][changed], strict=True):
-            gaps = np.nan_to_num(scores.max() - scores, posinf=0)
-            margin = scores.max() - scores[other.argmax()]
-            self._decisive += bool(
-                margin > self.tolerance.share * max(gaps[groups.ordinary(gaps)].max(), min(gaps.max(), 1))
-            )
+        for scores, other in zip(batch[changed], actual[name][changed], strict=True):
+            self._decisive += not self._nearly_tied(scores.astype(np.float64), int(other.argmax()))
+
+    def _nearly_tied(self, scores: np.ndarray, answer: int) -> bool:
+        """Whether the answer is behind the best by no more than the tolerance of the scores' range."""
+        if scores.min() >= 0 and abs(scores.sum() - 1) < _SATURATED:  # a softmax, whose errors are those of its logits
+            scores = np.log(np.maximum(scores, _LEAST_PROBABILITY))
+        gaps = scores.max() - scores
+        finite = gaps[np.isfinite(gaps)]
+        spread = max(finite[groups.ordinary(finite)].max(), min(finite.max(), 1)) if finite.size else 0
+        return bool(gaps[answer] <= self.tolerance.share * spread)
 
     def score(self) -> TaskScore:
         assert self.tolerance.task
