@@ -120,6 +120,16 @@ def test_a_tie_is_the_same_before_and_after_a_softmax():
             assert trtkit.compare(finish(reference), finish(tipped), precision="fp16").task.passed == passes
 
 
+def test_probabilities_are_held_to_the_error_of_their_logits():
+    def softmax(x):
+        return np.exp(x) / np.exp(x).sum(1, keepdims=True)
+
+    logits = models.random(1, 1000, scale=2)
+    assert verdict(softmax(logits), softmax(logits + models.random(1, 1000, seed=1, scale=0.04))) == "right"
+    tail_lost = np.where(softmax(logits) < 0.005, 0, softmax(logits))
+    assert verdict(softmax(logits), tail_lost) == verdict(softmax(logits), softmax(0.9 * logits)) == "wrong"
+
+
 # Detection heads
 
 

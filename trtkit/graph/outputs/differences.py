@@ -88,6 +88,8 @@ def difference(
     elif scale is not None:
         allowed = tolerance.share * scale + _NOISE
         detail = f"the largest error is {largest:.3g}; {allowed:.3g} is allowed" if largest > allowed else ""
+    elif tolerance.task and groups.is_softmax(expected):
+        allowed, detail = groups.judge_softmax(expected, actual, tolerance)
     else:
         allowed, detail = groups.judge(expected, errors, tolerance)
         if detail and largest <= _NOISE:

@@ -15,6 +15,7 @@ import numpy as np
 from trtkit.graph.outputs.tolerance import Tolerance
 
 _GAP = 4  # empty octaves that part two bands of magnitude
+_LEAST_PROBABILITY = 1e-4  # FP16 may flush what is smaller
 _MIN_VALUES = 8  # fewer can all be small by chance
 
 
@@ -25,6 +26,26 @@ def judge(expected: np.ndarray, errors: np.ndarray, tolerance: Tolerance) -> tup
         return allowed, ""
     checks = (check(expected, errors, tolerance) for check in (_by_magnitude, by_channel))
     return next(itertools.chain(*checks), (allowed, ""))
+
+
+def is_softmax(values: np.ndarray) -> bool:
+    """Whether each row along the last axis is a distribution."""
+    rows = values.ndim > 0 and values.size > 0 and values.shape[-1] > 1
+    return bool(rows and values.min() >= 0 and np.abs(values.sum(axis=-1) - 1).max() < 2e-3)
+
+
+def logits(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
+
+
+def judge_softmax(expected: np.ndarray, actual: np.ndarray, tolerance: Tolerance) -> tuple[float, str]:
+    """Like `judge`. A slight error in a logit is a large share of its probability, so each is held to its own range."""
+    errors, in_logits = (float(np.abs(change(expected) - change(actual)).max()) for change in (np.asarray, logits))
+    checks = (
+        _exceeds("the largest error", errors, tolerance.share),
+        _exceeds("the largest error in a logarithm", in_logits, -tolerance.share * np.log(_LEAST_PROBABILITY)),
+    )
+    return tolerance.share, next(itertools.chain(*checks), (0, ""))[1]
 
 
 def ordinary(values: np.ndarray) -> np.ndarray:

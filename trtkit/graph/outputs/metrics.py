@@ -19,7 +19,6 @@ Outputs = Mapping[str, np.ndarray]
 _MAX_POOLED_VALUES = 4096  # of one output, on one input
 _MAX_POOLED_INPUTS = 256
 _SATURATED = 1e-3  # two steps of FP16 below 1
-_LEAST_PROBABILITY = 1e-5
 _TIED_LOSS = 0.01  # the Dice that a class may lose, even in FP32, if only near ties changed
 _STRAY_PIXELS = 8  # so many can change on the outline of the smallest object
 
@@ -126,8 +125,7 @@ class TopOne(Metric):
 
     def _nearly_tied(self, scores: np.ndarray, answer: int) -> bool:
         """Whether the answer is behind the best by no more than the tolerance of the scores' range."""
-        if scores.min() >= 0 and abs(scores.sum() - 1) < _SATURATED:  # a softmax, whose errors are those of its logits
-            scores = np.log(np.maximum(scores, _LEAST_PROBABILITY))
+        scores = groups.logits(scores) if groups.is_softmax(scores) else scores
         gaps = scores.max() - scores
         finite = gaps[np.isfinite(gaps)]
         spread = max(finite[groups.ordinary(finite)].max(), min(finite.max(), 1)) if finite.size else 0
