@@ -187,6 +187,14 @@ def test_boxes_are_matched_one_to_one():
     assert trtkit.compare(twins, rows, precision="int8").task.figures["missing"] == 17
 
 
+def test_a_fault_in_a_third_of_the_boxes_is_found():
+    rows = heads.final("detect")
+    for column, change in ((0, 2), (4, -0.02), (5, 0.5)):
+        damaged = rows.copy()
+        damaged[0, :10, column] += change
+        assert verdict(rows, damaged) == "wrong"
+
+
 def test_only_a_few_boxes_may_cross_the_threshold():
     rows = heads.final("detect")
     rows[0, 20:30, 4] = 0.252

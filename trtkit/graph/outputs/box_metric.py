@@ -26,7 +26,7 @@ class MatchedBoxes(Metric):
     """Each side's detections need a partner of their own on the other: same class, high IoU, similar score.
 
     The limits for one pair are wide enough for the worst that rounding does, so only a few pairs may need all of that
-    width, and the typical pair must be far closer.
+    width, and most pairs must be far closer.
     """
 
     no_evidence = (
@@ -64,6 +64,9 @@ class MatchedBoxes(Metric):
             if layout.name == "nms-free":  # its rows come in the order of their scores, which rounding shuffles
                 first, second = (np.sort(side.ravel()) for side in (scores, other_scores))
                 yield difference(f"{layout.scores} (scores)", first, second, self.tolerance, 1 / self.tolerance.share)
+                if (actual[layout.boxes][image][:, 5] % 1).any():
+                    detail = "some class numbers are not whole"
+                    yield Difference(f"{layout.boxes} (classes)", 0, 0, 0, 0, "output-mismatch", detail)
             else:
                 yield self._scores(layout, limits, scores, other_scores)
                 confident = np.minimum(scores.max(axis=1), other_scores.max(axis=1)) > CONFIDENCE
@@ -148,14 +151,14 @@ class MatchedBoxes(Metric):
 
 
 def _drift(pairs: list[Match], limits: TaskLimits) -> Iterator[str]:
-    """Rounding moves a few detections a lot. A fault moves most of them."""
+    """Rounding moves a few detections a lot. A fault moves many of them."""
     if not pairs:
         return
-    limit = limits.drift * (1 + _MIN_CANDIDATES / len(pairs))
-    if (change := np.quantile([pair.score_change for pair in pairs], 0.5, method="lower")) > limit:
-        yield f"scores typically change by {change:.3f}, and {limit:.3f} is allowed"
-    if (shift := np.quantile([pair.shift for pair in pairs], 0.5, method="lower")) > limit:
-        yield f"detections typically move by {shift:.1%} of their size, and {limit:.1%} is allowed"
+    limit, many = limits.drift * (1 + _MIN_CANDIDATES / len(pairs)), f"{1 - limits.steady:.0%}"
+    if (change := np.quantile([pair.score_change for pair in pairs], limits.steady, method="lower")) > limit:
+        yield f"{many} of the scores change by {change:.3f} or more, and {limit:.3f} is allowed"
+    if (shift := np.quantile([pair.shift for pair in pairs], limits.steady, method="lower")) > limit:
+        yield f"{many} of the detections move by {shift:.1%} of their size or more, and {limit:.1%} is allowed"
 
 
 def _relative_change(scores: np.ndarray, other: np.ndarray) -> float:

@@ -20,7 +20,8 @@ class TaskLimits:
     candidate_gap: float  # the maximum change in one candidate's score
     mean_candidate_gap: float  # the maximum mean change over the confident candidates
     dice: float  # the minimum Dice of two masks
-    drift: float  # the maximum median change of a detection's score, and of its box as a fraction of its size
+    drift: float  # the maximum change of a detection's score, and of its box as a fraction of its size,
+    steady: float  # for this fraction of the detections
     ties: float  # the fraction of answers or boxes that rounding is expected to tip
 
     def max_ties(self, total: int) -> int:
@@ -60,9 +61,9 @@ class Tolerance:
 # An engine, or a conversion to a lower precision, against the FP32 model.
 TOLERANCES = {
     # FP32 is this wide because TensorRT multiplies in TF32, with FP16's ten bits, on Ampere and later.
-    "fp32": Tolerance(0.005, 0.001, TaskLimits(0.95, 0.02, 0.0, 0.06, 0.02, 0.999, 0.005, 0.005)),
-    "fp16": Tolerance(0.03, 0.01, TaskLimits(0.8, 0.1, 0.01, 0.3, 0.1, 0.99, 0.01, 0.01)),
-    "int8": Tolerance(0.25, 0.05, TaskLimits(0.5, 0.24, 0.15, 1.0, 0.4, 0.95, 0.08, 0.2)),
+    "fp32": Tolerance(0.005, 0.001, TaskLimits(0.95, 0.02, 0.0, 0.06, 0.02, 0.999, 0.005, 0.75, 0.005)),
+    "fp16": Tolerance(0.03, 0.01, TaskLimits(0.8, 0.1, 0.01, 0.3, 0.1, 0.99, 0.01, 0.75, 0.01)),
+    "int8": Tolerance(0.25, 0.05, TaskLimits(0.5, 0.24, 0.15, 1.0, 0.4, 0.95, 0.08, 0.5, 0.2)),
 }
 # An edit that only reorders arithmetic, in FP32 and in FP16.
 EDIT, EDIT_FP16 = Tolerance(1e-4), Tolerance(1e-2, 1e-2)
