@@ -98,5 +98,5 @@ def test_wrong_outputs_are_traced_to_an_ignored_attribute_and_the_script_repeats
     text = """(float[1, 2, 16, 16] x) => (float[1, 2, 4, 4] y) {
         small = Resize<antialias = 1, mode = "linear">(x, "", scales) y = Neg(small) }"""
     result = triage(faults.named(models.model(text, 18, scales=np.float32([1, 1, 0.25, 0.25]))), tmp_path, budget=80)
-    assert (result.report.codes[0], failing_nodes(result)) == ("output-mismatch", ["small"])
+    assert (result.report.codes[:2], failing_nodes(result)) == (["attribute-ignored", "output-mismatch"], ["small"])
     assert "error of small" in reproduce(tmp_path).stderr

@@ -116,4 +116,4 @@ def _within_limit(shapes: dict[str, Shape], least: int) -> dict[str, Shape]:
 
 
 def _text(shapes: dict[str, Shape]) -> str:
-    return " and ".join("x".join(map(str, shape)) for shape in shapes.values())
+    return " and ".join(dict.fromkeys("x".join(map(str, shape)) for shape in shapes.values()))
