@@ -101,6 +101,13 @@ def test_a_rare_class_does_not_vanish_behind_the_mean():
     assert result.task.figures["dice"] > 0.95 and "class 29 only at Dice 0.0000" in result.report[0].evidence
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_grey_image_is_not_failed_as_a_mask_full_of_ties(precision):
+    grey = np.repeat(np.random.default_rng(0).uniform(0.2, 1, (1, 1, 64, 64)).astype(np.float32), 3, axis=1)
+    sides = (models.head({"y": grey + models.random(*grey.shape, seed=seed, scale=3e-4)}) for seed in range(2))
+    assert trtkit.compare(*sides, precision=precision).passed
+
+
 def test_ties_are_excused_only_up_to_a_cap():
     scores = np.tile(np.float32([5, 4.99, 0]), (200, 1)) + models.random(200, 1)
     for count, expected in ((3, "right"), (30, "wrong"), (200, "wrong")):

@@ -113,6 +113,12 @@ def test_a_model_that_would_mix_its_batch_gets_none(reduction, size):
             graph.set_batch(scaled(reduction, [0, 1], "1, 6"), size, feeds=feeds)
 
 
+def test_results_whose_size_depends_on_the_data_are_not_joined():
+    text = "(float[{}, 6] x) => (int64[2, ?] y) {{ r = Relu(x) y = NonZero(r) }}"
+    single, batched = (models.model(text.format(batch)) for batch in ("1", "n"))
+    assert trtkit.compare(single, batched, models.random(1, 6)).verdict == "right"
+
+
 def test_min_opt_and_max_are_all_compared():
     good = models.model("(float[n, w] x) => (float[n, w] y) { y = Neg(x) }")
     clipped = models.model(

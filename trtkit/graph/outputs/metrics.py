@@ -19,6 +19,7 @@ Outputs = Mapping[str, np.ndarray]
 _MAX_POOLED_VALUES = 4096  # of one output, on one input
 _MAX_POOLED_INPUTS = 256
 _SATURATED = 1e-3  # two steps of FP16 below 1
+_ROUNDING = 0.004  # what FP16 or TF32 arithmetic typically leaves, at most, of a value's size
 _TIED_LOSS = 0.01  # the Dice that a class may lose, even in FP32, if only near ties changed
 _STRAY_PIXELS = 8  # so many can change on the outline of the smallest object
 
@@ -150,9 +151,12 @@ class MaskOverlap(Metric):
     no_evidence = ("both masks are empty, so Dice says nothing", "give images that show what the model segments")
     unit = ("foreground pixel", "foreground pixels")
 
-    def __init__(self, tolerance: Tolerance) -> None:
+    def __init__(self, tolerance: Tolerance, *, guessed: bool = False) -> None:
+        """A `guessed` mask may really be an image, whose grey pixels are all ties. The closest then do not count."""
         super().__init__(tolerance)
         self._counts = np.zeros((3, masks.MAX_CLASSES), np.int64)
+        self._flips = np.zeros(masks.MAX_CLASSES, np.int64)  # pixels that each class gained or lost
+        self._too_close = max(tolerance.share / 4, _ROUNDING) if guessed else -1
         self._decisive = 0
 
     @classmethod
@@ -160,7 +164,8 @@ class MaskOverlap(Metric):
         first = next(iter(outputs.values()), np.empty(0))
         per_pixel = first.ndim == 4 and first.size > 0 and first.shape[1] <= masks.MAX_CLASSES
         likely = context.requested or (first.shape[2:] == context.size and is_float(first.dtype))
-        return cls(context.tolerance) if per_pixel and likely and context.tolerance.task else None
+        guessed = not context.requested and context.metadata.get("task") != "semantic"
+        return cls(context.tolerance, guessed=guessed) if per_pixel and likely and context.tolerance.task else None
 
     def add(self, expected: Outputs, actual: Outputs) -> Iterator[Difference]:
         yield from super().add(expected, actual)
@@ -172,8 +177,12 @@ class MaskOverlap(Metric):
             changed = scores[:, mask != other].astype(np.float64)
             other_score = cut if len(scores) == 1 else changed[other[mask != other], np.arange(changed.shape[1])]
             sizes = np.nan_to_num(np.abs(scores.astype(np.float64)), posinf=0)
-            tie = self.tolerance.share * sizes[groups.ordinary(sizes)].mean()
-            self._decisive += int(np.count_nonzero(np.abs(changed.max(axis=0) - other_score) > tie))
+            size, margins = sizes[groups.ordinary(sizes)].mean(), np.abs(changed.max(axis=0) - other_score)
+            self._decisive += int(np.count_nonzero(margins > self.tolerance.share * size))
+            for side in (mask, other):
+                self._flips += np.bincount(
+                    side[mask != other][margins > self._too_close * size], minlength=masks.MAX_CLASSES
+                )
 
     def score(self) -> TaskScore:
         assert self.tolerance.task
@@ -183,7 +192,7 @@ class MaskOverlap(Metric):
         summary = f"masks agree at Dice {dice:.4f}, IoU {iou:.4f}; {changed:,} of {pixels:,} pixels differ"
         # Whatever changed, each class has a limit of its own, so that a rare one cannot vanish behind the mean.
         least, sizes = self.tolerance.task.dice, self._counts[1] + self._counts[2]
-        excess = sizes - 2 * self._counts[0] - _STRAY_PIXELS - max(2 * (1 - least), _TIED_LOSS) * sizes
+        excess = self._flips - _STRAY_PIXELS - max(2 * (1 - least), _TIED_LOSS) * sizes
         worst = int(excess.argmax())
         if excess[worst] > 0 and np.count_nonzero(sizes) > 2:
             summary += f"; class {worst} only at Dice {2 * self._counts[0, worst] / sizes[worst]:.4f}"

@@ -76,6 +76,8 @@ class RangeCheck:
                     warning("weak-evidence", message, evidence=problem.report[0].evidence, help=advice)
                 )
             return
+        if len(parts) > 1 and any(spec.dynamic for spec in self.reference.outputs.values()):
+            return  # their sizes depend on the data, so nothing says how the items' results are joined
         self.tested.append(title)
         try:
             actual = self.candidate.run(feed)
