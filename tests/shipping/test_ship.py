@@ -131,13 +131,13 @@ def test_a_folder_that_is_not_empty_is_left_alone(ship, tmp_path):
 
 @both
 def test_an_interrupted_shipment_leaves_nothing(ship, tmp_path, monkeypatch):
-    path, write = engine("odd"), files.write
+    path, write = engine("odd"), files.overwrite
 
     def interrupted(path, content):
         write(path, content)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(files, "write", interrupted)
+    monkeypatch.setattr(files, "overwrite", interrupted)
     for folder in (tmp_path, tmp_path / "new"):
         with pytest.raises(KeyboardInterrupt):
             ship(path, folder)

@@ -100,3 +100,10 @@ def test_a_video_gives_numbered_frames(tmp_path):
     (tmp_path / "bad.mp4").write_text("not a video")
     with fails("image-invalid", "bad.mp4"):
         list(frames(tmp_path / "bad.mp4"))
+
+
+def test_a_damaged_image_is_named_once_ultralytics_has_patched_pillow(tmp_path):
+    pytest.importorskip("ultralytics.utils.patches")
+    (tmp_path / "a.png").write_bytes(b"not a picture")
+    with fails("image-invalid", "a.png"):
+        read_image(tmp_path / "a.png")

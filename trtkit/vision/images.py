@@ -20,6 +20,9 @@ _RESCALED_DEPTHS = (8, 10, 12)  # the high byte of such data has at most 16 leve
 _DARK = 1 << 14
 _LITTLE_ENDIAN = "<" + ("=" if sys.byteorder == "little" else "")
 
+# Once imported, Ultralytics patches `Image.open` to import a HEIF reader for any file that Pillow cannot identify.
+UNREADABLE = (OSError, ValueError, SyntaxError, ImportError, Image.DecompressionBombError)
+
 
 @dataclass(slots=True)
 class Frame:
@@ -102,7 +105,7 @@ def decode(image: files.PathLike | Image.Image) -> tuple[Frame, list[Finding]]:
         with Image.open(path) as opened:
             pixels, losses = _pixels(opened, f"`{path}`")
             return Frame(pixels, rgb=True, source=os.fspath(image)), losses + _other_pages(opened, path)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as problem:
+    except UNREADABLE as problem:
         advice = "" if path.suffix.lower() in Image.registered_extensions() else "convert it to PNG or JPEG"
         message = f"`{path.name}` cannot be read as an image"
         raise failure("image-invalid", message, where=str(path), evidence=str(problem), help=advice) from None

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 
 from trtkit.findings import Finding, failure, note, warning
 from trtkit.vision.datasets.dataset import BadLabel, listed
+from trtkit.vision.images import UNREADABLE
 from trtkit.vision.segment.dice import VOID
 
 _LEVELS = 1 << 16
@@ -26,7 +27,7 @@ def read_mask(path: Path, binary: bool) -> np.ndarray:
             if not binary and opened.format == "JPEG":
                 raise BadLabel(path, "JPEG compression changes class numbers; save the mask as PNG")
             values = _values(ImageOps.exif_transpose(opened) or opened, binary)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as problem:
+    except UNREADABLE as problem:
         raise BadLabel(path, f"it cannot be read as a mask: {problem}") from None
     if values.dtype.kind not in "ub" and not ((values >= 0) & (values < _LEVELS) & (values % 1 == 0)).all():
         raise BadLabel(path, "its values are not whole class numbers")
