@@ -45,8 +45,7 @@ def try_run(source: Source, feeds: Feeds) -> None:
 
 def lint_tables(model: onnx.ModelProto, target: Target, infer: bool) -> list[Finding]:
     """The findings of `lint`'s support tables for a model."""
-    known = hazards.in_constants(model) + (hazards.of_baked_batch(model) if infer else [])
-    return check(model, target, infer=infer) + known
+    return check(model, target, infer=infer) + hazards.found_in(model, infer=infer)
 
 
 def to_fp16(source: Source) -> onnx.ModelProto:

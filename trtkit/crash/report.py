@@ -68,13 +68,9 @@ def _failure_findings(result: Triage, failure: Trial, model_findings: Sequence[F
     if not cause.help:
         cause = replace(cause, help=_help(result, failure, model_findings))
     # A fault that is known to give wrong results comes before the wrong results.
-    wrong = failure.ending == "wrong-output"
-    causes = [
-        item
-        for item in hazards.relevant(model_findings, "fp16" if cause.code == "output-not-finite" else "fp32")
-        if wrong
-    ]
-    yield from (replace(finding, severity="error") for finding in causes)
+    known = model_findings if failure.ending == "wrong-output" else ()
+    causes = hazards.as_causes(known, overflowed=cause.code == "output-not-finite")
+    yield from causes
     yield cause
     if result.verdict == "intermittent":
         evidence = f"it failed in {result.failures} of {plural(result.attempts, 'attempt')}"

@@ -233,7 +233,7 @@ def _compare(case: Case, feeds: Feeds, expected: Feeds, outputs: Feeds, runner: 
     kind = "the given" if case.own_feeds else "random"
     verdict = f"{comparator.verdict}, by {comparator.basis} that {runner} computed from {kind} input"
     if not (errors := comparator.errors):
-        return [replace(caveat, code="weak-evidence", severity="warning") for caveat in comparator.caveats], verdict
+        return comparator.warnings, verdict
     evidence = f"{errors[0].message}: {errors[0].evidence}"
     if errors[0].code == "output-not-finite":
         return [error("output-not-finite", f"{runner} gives NaN or infinity", evidence=evidence)], verdict

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -74,5 +74,5 @@ def check(source: Source, cases: list[ExportCheck]) -> Verification:
         comparator.add(expected, actual, case.feeds)
         if errors := comparator.errors:
             raise _mismatch(case, f"{errors[0].message}: {errors[0].evidence}")
-    doubts = [replace(caveat, code="weak-evidence", severity="warning") for caveat in comparator.caveats]
-    return Verification(comparator.differences, doubts, f"{comparator.basis} from {plural(len(cases), 'input')}")
+    basis = f"{comparator.basis} from {plural(len(cases), 'input')}"
+    return Verification(comparator.differences, comparator.warnings, basis)

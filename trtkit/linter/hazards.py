@@ -19,13 +19,18 @@ _COARSEST_SCORE_STEP = 0.1
 _ANY_PRECISION = ("attribute-ignored", "export-baked-shape", "int8-shared-scale")
 
 
+def found_in(model: onnx.ModelProto, *, infer: bool) -> list[Finding]:
+    """All of them. With `infer`, ONNX's native shape inference runs, so call this in a child process."""
+    return in_constants(model) + (_baked_batch(model) if infer else [])
+
+
 def in_constants(model: onnx.ModelProto) -> list[Finding]:
     """Those that show in the graph's constants. This runs no native code."""
     stored = constants(model.graph)
     return [*_beyond_fp16(model, stored), *_shared_scales(model, stored)]
 
 
-def of_baked_batch(model: onnx.ModelProto) -> list[Finding]:
+def _baked_batch(model: onnx.ModelProto) -> list[Finding]:
     if (baked := baked_batch.find(model)) is None:
         return []
     effect = "the items are mixed into one result, with no error" if baked.silent else "the model fails"
@@ -44,6 +49,11 @@ def relevant(findings: Iterable[Finding], precision: str) -> list[Finding]:
     """Those of `lint`'s findings that can make results wrong at this precision, as warnings."""
     codes = (*_ANY_PRECISION, "fp16-overflow") if precision == "fp16" else _ANY_PRECISION
     return [replace(finding, severity="warning") for finding in findings if finding.code in codes]
+
+
+def as_causes(findings: Iterable[Finding], *, overflowed: bool) -> list[Finding]:
+    """Those that can explain wrong results, as errors. A constant beyond FP16 explains only NaN or infinity."""
+    return [replace(finding, severity="error") for finding in relevant(findings, "fp16" if overflowed else "fp32")]
 
 
 def _small_floats(tensor: onnx.TensorProto | None) -> np.ndarray:

@@ -26,5 +26,5 @@ def job(model: str, name: str, release: list[int] | None, infer: bool, external:
         with contextlib.suppress(Exception):  # a rewrite that cannot handle this model is not recommended
             findings = with_repairs(findings, source.proto, target)
     if all(finding.code != "onnx-invalid" or finding.severity != "error" for finding in findings):
-        findings += hazards.in_constants(source.proto) + (hazards.of_baked_batch(source.proto) if infer else [])
+        findings += hazards.found_in(source.proto, infer=infer)
     return [finding.to_dict() for finding in findings]

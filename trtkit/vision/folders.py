@@ -20,7 +20,7 @@ VIDEO_SUFFIXES = (".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg
 # Pillow only identifies most of these, or runs another program on them.
 _NOT_PICTURES = ("BUFR", "EPS", "FITS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF")
 # What lies beside images and is not mistaken for one: labels, notes, models and code.
-_COMPANIONS = re.compile(
+COMPANIONS = re.compile(
     r"\.(txt|csv|tsv|json|jsonl|xml|xmp|ya?ml|toml|ini|cfg|names|md|html|log|cache|db|lock|onnx|data|pth?|engine|plan"
     r"|trt|py|ipynb|sh)"
 )
@@ -77,7 +77,7 @@ def _skipped(folder: Path, others: list[Path]) -> Iterator[Finding]:
         if os.path.isdir(path):  # noqa: PTH112
             if any(Path(name).suffix.lower() in suffixes for _, _, names in os.walk(path) for name in names):
                 subfolders.append(path)
-        elif not _COMPANIONS.fullmatch(path.suffix.lower()):
+        elif not COMPANIONS.fullmatch(path.suffix.lower()):
             by_suffix[path.suffix.lower()].append(path)
     for suffix, paths in by_suffix.items():
         what = plural(len(paths), f"{suffix} file") if suffix else f"{plural(len(paths), 'file')} with no suffix"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,11 @@ class Comparator:
     def caveats(self) -> list[Finding]:
         """Why a match does not establish that the candidate is right: an error if there is no evidence at all."""
         return [] if self.errors else list(self._caveats())[:1]
+
+    @property
+    def warnings(self) -> list[Finding]:
+        """The `caveats`, for a caller that goes on without evidence."""
+        return [replace(caveat, code="weak-evidence", severity="warning") for caveat in self.caveats]
 
     def _caveats(self) -> Iterator[Finding]:
         differences, evidence = self.differences, self._evidence

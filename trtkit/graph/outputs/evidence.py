@@ -26,9 +26,11 @@ class Evidence:
 
     def add(self, expected: _Arrays, actual: _Arrays, feeds: _Arrays) -> None:
         for name, array in expected.items():
+            if len(seen := self._extremes.setdefault(name, set())) > 1:  # it is known not to be constant
+                continue
             values = array.ravel() if is_text(array) else array[np.isfinite(array.astype(np.float64))]
             self._values = max(self._values, values.size)
-            if len(seen := self._extremes.setdefault(name, set())) < 2 and values.size:
+            if values.size:
                 seen.update(values.tolist() if is_text(array) else (values.min().item(), values.max().item()))
         sides = (expected, actual, feeds)
         if self._previous:

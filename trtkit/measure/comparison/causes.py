@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from trtkit.engine import record as records
@@ -13,15 +12,13 @@ from trtkit.linter import hazards
 from trtkit.linter.lint import lint
 
 
-def of_mismatch(reference: Runner, candidate: Runner, precision: str, errors: Sequence[Finding]) -> list[Finding]:
+def of_mismatch(reference: Runner, candidate: Runner, errors: Sequence[Finding]) -> list[Finding]:
     """What `lint` knows to be wrong with the candidate, or with the reference on the candidate's TensorRT."""
     known = hazards.in_constants(candidate.source.proto) if candidate.source else []
     if reference.source:
         own = hazards.in_constants(reference.source.proto) if candidate.source else _on_tensorrt(reference, candidate)
         known += [finding for finding in own if finding.code != "export-baked-shape"]  # both sides have that fault
-    overflowed = any(finding.code == "fp16-overflow" for finding in errors)
-    causes = hazards.relevant(known, precision if overflowed else "fp32")
-    return [replace(cause, severity="error") for cause in causes]
+    return hazards.as_causes(known, overflowed=any(finding.code == "fp16-overflow" for finding in errors))
 
 
 def _on_tensorrt(model: Runner, engine: Runner) -> list[Finding]:

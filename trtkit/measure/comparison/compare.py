@@ -85,7 +85,7 @@ def compare(
         work.run(feeds, images)
         errors = [_with_advice(finding, precision) for finding in work.errors]
         if len(runners) == 2:
-            known = causes.of_mismatch(runners[0], runners[1], precision, errors) if work.verdict == "wrong" else []
+            known = causes.of_mismatch(runners[0], runners[1], errors) if work.verdict == "wrong" else []
             located = [divergence.locate(runners[0], runners[1], work.failing, tolerance)] if locate and errors else []
             errors = [*known, *located, *errors]
     names = _title(sides[0], "the reference"), _title(sides[1], "the candidate")

@@ -72,17 +72,18 @@ def _engine_tensors(source: Source, engine: Runner, feeds: Feeds) -> Feeds:
 
 def _between_models(reference: Source, candidate: Source, feeds: Feeds, tolerance: Tolerance) -> Finding | None:
     given = {name: feeds[name].astype(spec.dtype) for name, spec in candidate.inputs.items()}
-    quantisers = _quantisers(candidate)
-    actual = Evaluator(candidate, dict.fromkeys([*_activations(candidate), *(name for _, name in quantisers)]))(given)
+    activations = _activations(candidate)
+    quantisers = _quantisers(candidate, set(activations))
+    actual = Evaluator(candidate, dict.fromkeys([*activations, *(name for _, name in quantisers)]))(given)
     # A quantiser may give its output the name of the reference's tensor, whose own node is then not to blame.
     restored = {name for _, name in quantisers}
     found = _first_divergence(reference, feeds, {name: actual[name] for name in actual.keys() - restored}, tolerance)
     return found or _first_lossy_quantiser(quantisers, actual, tolerance)
 
 
-def _quantisers(source: Source) -> list[tuple[onnx.NodeProto, str]]:
+def _quantisers(source: Source, activations: set[str]) -> list[tuple[onnx.NodeProto, str]]:
     """Each QuantizeLinear of an activation, with the float tensor that its DequantizeLinear gives back."""
-    topology, activations = Topology(source.proto.graph.node), set(_activations(source))
+    topology = Topology(source.proto.graph.node)
     return [
         (node, after.output[0])
         for index, node in enumerate(topology.nodes)

@@ -11,7 +11,7 @@ from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, TrtkitError, note, warning
 from trtkit.graph.outputs.comparator import Comparator
 from trtkit.graph.reference import Feeds
-from trtkit.graph.samples import batches
+from trtkit.graph.samples import batches, row_count
 from trtkit.graph.tensors import Shape
 from trtkit.graph.variations import joined, reshaped
 
@@ -37,12 +37,11 @@ class RangeCheck:
                 message = f"the {title} shapes are too large for the reference, which takes {MAX_ELEMENTS:,} elements"
                 tried = f"{_text(smaller)} was compared instead" if smaller else "they were not compared"
                 self.findings.append(note("check-skipped", message, evidence=f"{_text(shapes)}; {tried}"))
-            feed = reshaped(samples, smaller)
-            if smaller and (key := tuple(array.shape for array in feed.values())) not in seen:
+            key = tuple(tuple(smaller.get(name, array.shape)) for name, array in samples[0].items())
+            if smaller and key not in seen:
                 seen.add(key)
-                self._compare(
-                    feed, f"{title} {_text(smaller)}" if profiles else _text(smaller), declared=bool(profiles)
-                )
+                name = f"{title} {_text(smaller)}" if profiles else _text(smaller)
+                self._compare(reshaped(samples, smaller), name, declared=bool(profiles))
             if any(finding.severity == "error" for finding in self.findings):
                 return
 
@@ -61,7 +60,7 @@ class RangeCheck:
 
     def _compare(self, feed: Feeds, title: str, *, declared: bool) -> None:
         parts = batches(feed, self.reference.inputs)  # a reference of a fixed batch takes the items in turn
-        sizes = [len(next(iter(item.values()))) for item in (parts[0], feed)] if parts[0] is not feed else [1, 1]
+        sizes = row_count(parts[0]), row_count(feed)
         fits = all(spec.accepts(parts[0][name].shape) for name, spec in self.reference.inputs.items())
         if not fits or sizes[0] * len(parts) != sizes[1]:
             if declared:

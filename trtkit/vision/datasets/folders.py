@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from trtkit import files
 from trtkit.findings import failure, note
 from trtkit.vision.datasets.dataset import Problem, Problems, listed
-from trtkit.vision.folders import _COMPANIONS, image_suffixes
+from trtkit.vision.folders import COMPANIONS, image_suffixes
 
 _SPLITS = ("val", "test", "train")  # in order of preference
 _SPLIT = re.compile(r"(?:^|[_.-])(val|test|train)(?:id|idation|ing)?\d*(?:$|[_.-])", re.IGNORECASE)
@@ -56,7 +56,7 @@ def only_images(paths: Iterable[Path], problems: Problems) -> list[Path]:
     for path in paths:
         if path.suffix.lower() in suffixes:
             images.append(path)
-        elif path.suffix not in ("", ".labels", ".npy", ".zip") and not _COMPANIONS.fullmatch(path.suffix.lower()):
+        elif path.suffix not in ("", ".labels", ".npy", ".zip") and not COMPANIONS.fullmatch(path.suffix.lower()):
             problems.add(_NOT_READ, path)
     return images
 
