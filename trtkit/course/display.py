@@ -1,4 +1,4 @@
-"""Notes, tables and pictures, drawn so that they suit light and dark themes and keep a notebook small."""
+"""Tables and pictures, drawn so that they suit light and dark themes and keep a notebook small."""
 
 from __future__ import annotations
 
@@ -12,19 +12,7 @@ from IPython.display import Image, display
 
 from trtkit.findings import failure, markup, terminal
 
-_COLOURS = {"plain": "#888888", "skip": "#d89000", "right": "#2e9e4f", "wrong": "#dd3333"}
 _WIDTH, _MAX_HEIGHT, _TITLE_HEIGHT = 9.0, 3.2, 0.32  # inches
-
-
-def note(title: str, text: str, kind: str = "plain", metadata: Mapping[str, Any] | None = None) -> None:
-    display(note_content(title, text, kind), raw=True, metadata=dict(metadata or {}))
-
-
-def note_content(title: str, text: str, kind: str = "plain") -> dict[str, str]:
-    """Styled inline, since Jupyter drops style sheets from a notebook that it does not yet trust."""
-    style = f"border-left:4px solid {_COLOURS[kind]};padding:4px 10px;white-space:pre-wrap"
-    html = f'<div style="{style}"><b>{markup.escape(title)}</b> {markup.escape(text)}</div>'
-    return {"text/html": html, "text/plain": terminal.printable(f"{title} {text}")}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

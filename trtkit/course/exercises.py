@@ -8,7 +8,7 @@ from typing import Any
 
 from IPython.display import display
 
-from trtkit.course.display import note
+from trtkit.course.notes import note
 from trtkit.findings import TrtkitError
 
 _MAX_MESSAGE_LENGTH = 700
@@ -29,14 +29,13 @@ class Exercise:
         except NotImplementedError:
             note("Your turn.", "Fill in the cell above, and run it again.")
         except (AssertionError, TrtkitError) as problem:
-            note("Not yet.", str(problem) or "The answer does not pass the check.", "wrong")
+            note("Not yet.", str(problem) or "The answer does not pass the check.", tone="bad")
         else:
-            note("Correct.", "", "right")
+            note("Correct.", tone="good")
 
     def solution(self, *answers: Any) -> None:
-        """Check the course's own answer, which has to pass."""
+        """Check the course's own answer, which has to pass. It shows nothing: the reader's result is just above."""
         self._test(*answers)
-        note("The solution passes the check.", "", "right")
 
 
 def exercise(test: Callable[..., object]) -> Exercise:
@@ -90,10 +89,10 @@ def fails(expected: str | type[Exception] = Exception, saying: str = "") -> Iter
         if not matches or saying not in str(problem):
             raise
         if isinstance(problem, TrtkitError):
-            note("Failed, as intended:", "")
+            note("Failed, as intended:")
             display(problem.report)
         else:
             text = str(problem).strip()
-            note("Failed, as intended:", f"{type(problem).__name__}: {text[:_MAX_MESSAGE_LENGTH]}", "wrong")
+            note("Failed, as intended:", f"{type(problem).__name__}: {text[:_MAX_MESSAGE_LENGTH]}", tone="bad")
     else:
         raise AssertionError("this was meant to fail, and did not")

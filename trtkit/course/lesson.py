@@ -10,7 +10,7 @@ from pathlib import Path
 from IPython import get_ipython
 
 from trtkit import files
-from trtkit.course import copy, display, needs
+from trtkit.course import copy, needs, notes
 from trtkit.cuda.driver import find_gpu
 from trtkit.engine import cache
 from trtkit.findings import failure
@@ -44,7 +44,7 @@ def start(name: str) -> Path:
         shell.input_transformers_cleanup.append(_drop_unmet)
     shell.register_magic_function(_needs, magic_name="needs")
     shell.extension_manager.load_extension("trtkit")
-    display.note("Ran with:", machine())
+    notes.note("Ran with:", machine())
     among_originals = Path.cwd().resolve() == copy.originals().resolve()  # keep generated files out of the package
     root = cache.folder().with_name("course") if among_originals else Path("work")
     if not os.path.lexists(ignore := root / name / ".gitignore"):
@@ -74,7 +74,7 @@ def skip(wanted: list[str]) -> None:
     if needs.required().intersection(unmet):
         raise failure("cell-skipped", f"this cell needs {reasons}", evidence=f"{needs.STRICT} forbids skipping it")
     metadata = {SKIPPED: list(unmet)}
-    display.note("Skipped.", f"This cell needs {reasons}. The lesson goes on without it.", "skip", metadata)
+    notes.note("Skipped.", f"This cell needs {reasons}. The lesson goes on without it.", tone="warn", metadata=metadata)
 
 
 def _needs(line: str) -> None:

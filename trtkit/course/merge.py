@@ -10,7 +10,7 @@ from typing import Any
 
 import nbformat
 
-from trtkit.course import display, execute
+from trtkit.course import execute, notes
 
 
 def merge(notebook: Any, runs: Sequence[Any]) -> None:
@@ -31,7 +31,7 @@ def merge(notebook: Any, runs: Sequence[Any]) -> None:
                 if "execution_count" in output:
                     output.execution_count = number
             if cell.outputs and machine != machines[0]:
-                label = display.note_content("This cell ran with:", machine)
+                label = notes.content("This cell ran with:", machine)
                 cell.outputs.append(nbformat.v4.new_output("display_data", label))
             break
     notebook.metadata["trtkit"] = {"version": execute.VERSION, "machine": next(iter(machines), "")}

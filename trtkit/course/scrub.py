@@ -13,7 +13,7 @@ from typing import Any
 
 import nbformat
 
-from trtkit.course import display, downloads
+from trtkit.course import downloads, notes
 from trtkit.engine import cache
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -36,10 +36,10 @@ def _static_output(output: Any) -> Any:
     data = output.get("data", {})
     html = data.get("text/html", "")
     if _WIDGET in data:
-        content = display.note_content("Interactive.", "Run this cell to get the controls.")
+        content = notes.content("Interactive.", "Run this cell to get the controls.")
         content["text/html"] += html
     elif html.startswith('<iframe title="Netron"'):
-        content = display.note_content("Interactive.", "Run this cell to see the graph in Netron.")
+        content = notes.content("Interactive.", "Run this cell to see the graph in Netron.")
     else:
         return output
     return nbformat.v4.new_output("display_data", content)

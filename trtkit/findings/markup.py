@@ -1,61 +1,116 @@
-"""HTML for notebooks and reports. Every function escapes the text it is given; only `fragment` and `page` take HTML."""
+"""HTML for notebooks and reports. Every function escapes what it is given, except `Html` and arguments named `body`."""
 
 from __future__ import annotations
 
+import functools
 import html
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
 
 from trtkit.findings.terminal import printable
 
-# Colours are translucent or inherited, so that they suit light and dark notebook themes alike.
-_STYLE = """
-.trtkit{font-family:system-ui,sans-serif;line-height:1.45}
-.trtkit .finding{border-left:4px solid #2b7bb9;background:#8881;padding:.5em .8em;margin:.6em 0}
-.trtkit .finding.error{border-color:#d33}.trtkit .finding.warning{border-color:#d89000}
-.trtkit dl{display:grid;grid-template-columns:3.5em minmax(0,1fr);gap:.15em .6em;margin:.4em 0 0}
-.trtkit dt{opacity:.7;float:none;width:auto;font-weight:normal;padding:0}
-.trtkit dd{margin:0;float:none;width:auto;padding:0;white-space:pre-wrap;overflow-wrap:anywhere}
-.trtkit dd.found,.trtkit code{font-family:ui-monospace,monospace;font-size:.9em}
-.trtkit table{border-collapse:collapse;margin:.6em 0}
-.trtkit th,.trtkit td{text-align:left!important;vertical-align:top;padding:.25em 1.2em .25em 0;
-border-bottom:1px solid #8884}
-.trtkit img,.trtkit svg{max-width:100%;height:auto}
-"""
+Tone = Literal["good", "warn", "bad", "info", "none"]
+
+MARKS: dict[Tone, str] = {"good": "✓", "warn": "!", "bad": "✕", "info": "i", "none": "–"}
+_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "info"}
+_QUOTED = re.compile(r"(?<![\w`])`([^`\n]+)`(?!`)")
+_LONG_WORD = re.compile(r"\S{24}")
+
+
+class Html(str):
+    """Markup that is escaped already, to put where text is expected."""
 
 
 def escape(text: object) -> str:
-    return html.escape(printable(str(text)))
+    return text if isinstance(text, Html) else html.escape(printable(str(text)))
+
+
+def prose(text: str) -> Html:
+    """A sentence, with what it quotes in backticks set as code."""
+    return text if isinstance(text, Html) else Html(_QUOTED.sub(r"<code>\1</code>", escape(text)))
 
 
 def paragraph(text: str) -> str:
-    return f"<p>{escape(text)}</p>"
+    return f"<p>{prose(text)}</p>"
+
+
+def small(text: str) -> str:
+    return f"<p><small>{prose(text)}</small></p>"
 
 
 def heading(text: str, level: int = 2) -> str:
     return f"<h{level}>{escape(text)}</h{level}>"
 
 
+def preformatted(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>"
+
+
+def command(text: str) -> str:
+    """Something to type or paste."""
+    return f'<pre class="command">{escape(text)}</pre>'
+
+
+def details(summary: str, body: str) -> str:
+    """`body`, folded away under `summary`."""
+    return f"<details><summary>{prose(summary)}</summary>{body}</details>"
+
+
+def mark(tone: Tone) -> str:
+    """A sign as well as a colour, so that nothing rests on colour alone."""
+    return f'<span class="mark {tone}">{MARKS[tone]}</span>'
+
+
+def status(tone: Tone, text: str) -> Html:
+    return Html(f'<span class="status">{mark(tone)} {escape(text)}</span>')
+
+
+def verdict(tone: Tone, title: str, *lines: str, body: str = "") -> str:
+    """The banner that opens a result."""
+    rest = "".join(paragraph(line) for line in lines if line)
+    return f'<div class="verdict {tone}"><p>{mark(tone)} <b>{prose(title)}</b></p>{rest}{body}</div>'
+
+
+def tiles(figures: Iterable[tuple[str, str, str]]) -> str:
+    """Key figures side by side, each as its label, its value and a remark."""
+    cells = (
+        f"<div><small>{escape(label)}</small> <b>{escape(value)}</b> <small>{prose(remark)}</small></div>"
+        for label, value, remark in figures
+    )
+    return f'<div class="tiles">{"".join(cells)}</div>'
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """An empty `header` is left out."""
+    """An empty `header` is left out. A table that is too wide scrolls by itself, and only long words are broken."""
 
-    def line(tag: str, cells: Sequence[object]) -> str:
-        content = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
-        return f"<tr>{content}</tr>" if cells else ""
+    def cell(tag: str, value: object) -> str:
+        text = escape(value)
+        long = ' class="long"' if _LONG_WORD.search(re.sub("<[^>]*>", "", text)) else ""
+        return f"<{tag}{long}>{text}</{tag}>"
 
-    return f"<table>{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"
+    def line(tag: str, values: Sequence[object]) -> str:
+        return f"<tr>{''.join(cell(tag, value) for value in values)}</tr>" if values else ""
+
+    return f'<div class="scroll"><table>{line("th", header)}{"".join(line("td", row) for row in rows)}</table></div>'
 
 
 def finding(severity: str, code: str, message: str, details: Iterable[tuple[str, str]]) -> str:
-    rows = "".join(f'<dt>{label}</dt><dd class="{label}">{escape(text)}</dd>' for label, text in details)
-    return (
-        f'<div class="finding {severity}"><b>{severity}</b> <code>[{escape(code)}]</code> {escape(message)}'
-        f"<dl>{rows}</dl></div>"
-    )
+    rows = "".join(f'<dt>{label}</dt><dd class="{label}">{prose(text)}</dd>' for label, text in details)
+    title = f"{mark(_TONES[severity])} <b>{severity}</b> <code>[{escape(code)}]</code> {prose(message)}"
+    return f'<div class="finding {severity}">{title}<dl>{rows}</dl></div>'
+
+
+@functools.cache
+def _style() -> str:
+    sheet = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
+    return re.sub(r"/\*.*?\*/|\n", "", sheet, flags=re.S)
 
 
 def fragment(body: str) -> str:
-    """`body` with its style sheet, for a notebook cell. MathJax is told to leave the dollar signs in it alone."""
-    return f'<div class="trtkit tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>{body}</div>'
+    """`body` with the style sheet, for a notebook cell. MathJax is told to leave the dollar signs in it alone."""
+    return f'<div class="trtkit tex2jax_ignore mathjax_ignore"><style>{_style()}</style>{body}</div>'
 
 
 def page(title: str, body: str) -> str:
@@ -66,6 +121,6 @@ def page(title: str, body: str) -> str:
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
         f"<title>{escape(title)}</title>"
-        "<style>:root{color-scheme:light dark}body{max-width:62em;margin:2em auto;padding:0 1em}</style>"
+        "<style>:root{color-scheme:light dark}body{max-width:62em;margin:1.5em auto;padding:0 1em}</style>"
         f"</head><body>{fragment(heading(title, 1) + body)}</body></html>\n"
     )
