@@ -21,6 +21,7 @@ from trtkit.cli import options
 from trtkit.files import space
 from trtkit.findings import Finding, Report, TrtkitError, error, failure, notices
 from trtkit.findings.result import Result
+from trtkit.isolation import progress_line
 
 COMMANDS = [module.name for module in pkgutil.iter_modules([str(Path(__file__).with_name("commands"))])]
 
@@ -73,6 +74,7 @@ def _run(words: list[str], as_json: bool) -> tuple[Result | Report, int]:
         with (
             _stdout_to_stderr() if as_json else contextlib.nullcontext(),
             _terminate_like_interrupt(),
+            progress_line.in_command(),
             space.diagnosed(),
             files.protecting(options.input_files(arguments)),
         ):

@@ -27,7 +27,8 @@ _PACKAGES = {
     "ultralytics": ("Ultralytics", "pip install ultralytics"),
 }
 _PROGRAMS = ("cmake", "g++")
-KNOWN = ("gpu", "tensorrt", *_PACKAGES, *_PROGRAMS, *downloads.FILES)
+CHECK = "check"  # the exercise's check, which only the cells above can provide
+KNOWN = ("gpu", "tensorrt", CHECK, *_PACKAGES, *_PROGRAMS, *downloads.FILES)
 
 _DECLARATION = re.compile(r"\s*%needs\b([^\n#]*)")
 
@@ -60,6 +61,8 @@ def _checked(needs: list[str], where: str) -> list[str]:
 def _why_missing(need: str) -> str:
     if need in ("gpu", "tensorrt"):
         return _why_tensorrt_missing(to_run=need == "gpu")
+    if need == CHECK:
+        return ""
     if need in _PROGRAMS:
         return "" if shutil.which(need) else f"the program {need}"
     if need in downloads.FILES:

@@ -5,7 +5,6 @@ ONNX is imported only after the workers have started, so that their imports run 
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shlex
 import shutil
@@ -24,7 +23,7 @@ from trtkit.crash.session import EarlyStop, Session
 from trtkit.engine.options import Options, check_flavour, workspace_bytes
 from trtkit.files import PathLike
 from trtkit.findings import Finding, failure, note
-from trtkit.isolation.progress import Progress, in_notebook, progress_bar
+from trtkit.isolation.progress import Progress, reporting
 
 if TYPE_CHECKING:
     from trtkit.engine.profiles import Shapes
@@ -76,7 +75,7 @@ def triage(
         timeout: seconds without output that count as a hang.
         budget: total seconds. When they are up, or on Ctrl-C, the best result so far is returned. Its
             minimal model has random weights, and it does not replace a finished bundle.
-        progress: called a few times a second. By default a notebook shows the steps.
+        progress: called a few times a second. By default a notebook or a terminal shows the steps.
 
     Returns:
         A `Triage` with the `verdict`, the failing `nodes`, the `minimal` model and, if one was found, a `repaired` one.
@@ -108,8 +107,7 @@ def triage(
     result = Triage(commands.title(words) if words else "", inputs=_named_files(words))
     limits = (timeout or float("inf"), budget or float("inf"))
 
-    display = progress_bar() if progress is None and in_notebook() else contextlib.nullcontext(progress)
-    with display as show, sessions.opened(*limits, show) as session:
+    with reporting("triage", progress) as show, sessions.opened(*limits, show) as session:
         worker = None if words else session.tensorrt_worker(python, flavour, libraries)
         doctor, stop = BackgroundDoctor(session, python), EarlyStop(session)
         if model is None:

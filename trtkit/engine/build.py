@@ -22,7 +22,7 @@ from trtkit.findings.result import Result
 from trtkit.graph import source as sources
 from trtkit.graph.tensors import TensorSpec
 from trtkit.isolation import process
-from trtkit.isolation.progress import Progress
+from trtkit.isolation.progress import Progress, reporting
 from trtkit.releases import flavours
 
 
@@ -112,7 +112,8 @@ def build(
         timing_cache: a file that speeds up later builds of similar models; created if missing.
         cache: False builds even if an identical build has been done before.
         timeout: seconds, or None for no limit.
-        progress: called during the build with its `stage`, `detail`, `fraction` and `seconds`.
+        progress: called during the build with its `stage`, `detail`, `fraction` and `seconds`. By default a
+            notebook or a terminal shows them.
         flavour: "tensorrt" or "rtx"; by default the first of these that is installed.
         python: another interpreter, with TensorRT, NumPy and onnx, to build in.
 
@@ -141,12 +142,14 @@ def build(
     inputs = [*source.files, *libraries]
     target, timings = outputs.check(output, timing_cache, inputs)
 
-    identity = identify(flavour, python, timeout)
-    settings = {**asdict(options), "shape_values": values, "plugins": [files.digest(path) for path in libraries]}
-    key = engines.key(
-        {**identity, "source": source.digest, "options": settings, "profiles": ranges, "trtkit": __version__}
-    )
-    with engines.lock(key, timeout, progress) as cacheable, files.scratch_folder() as folder:
+    with reporting("build", progress) as progress, contextlib.ExitStack() as stack:
+        identity = identify(flavour, python, timeout)
+        settings = {**asdict(options), "shape_values": values, "plugins": [files.digest(path) for path in libraries]}
+        key = engines.key(
+            {**identity, "source": source.digest, "options": settings, "profiles": ranges, "trtkit": __version__}
+        )
+        cacheable = stack.enter_context(engines.lock(key, timeout, progress))
+        folder = stack.enter_context(files.scratch_folder())
         cached = engines.path_for(key)
         outputs.check(output, timing_cache, inputs)
         # Only a real build can create the timing cache.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from trtkit.graph.outputs.differences import Difference
 from trtkit.graph.outputs.evidence import Verdict
 from trtkit.graph.traversal import opset as opset_of
 from trtkit.isolation import calls
+from trtkit.isolation.progress import Progress, Reporter, reporting
 from trtkit.releases.targets import resolve
 
 EXPORTERS = ("auto", "dynamo", "torchscript")
@@ -113,6 +114,7 @@ def export(
     size: int | Sequence[int] | None = None,
     nms_free: bool = False,
     timeout: float | None = 600,
+    progress: Callable[[Progress], None] | None = None,
 ) -> Export:
     """Export a model to ONNX, and compare it with torch on other values and, for dynamic axes, at another shape.
 
@@ -132,6 +134,7 @@ def export(
         size: for Ultralytics weights, the input's side or (height, width).
         nms_free: for Ultralytics weights, export YOLO26's NMS-free head.
         timeout: seconds that each child process may take, or None for no limit.
+        progress: called at each stage. By default a notebook or a terminal shows the steps.
 
     Returns:
         An `Export`, which `lint`, `build`, `load` and the edits accept as a model.
@@ -156,7 +159,8 @@ def export(
     # A module's export is repeatable, so `save` can recognise an earlier one that has no checksum by its content.
     replaceable = guard.is_ours if weights else _may_be_torch_export
     path = None if output is None else files.check_output(output, [weights] if weights else [], replaceable=replaceable)
-    with files.scratch_folder() as folder:
+    with reporting("export", progress) as reporter, files.scratch_folder() as folder:
+        reporter.step("export")
         if weights:
             if example is not None or input_names or output_names or isinstance(dynamic, Mapping):
                 raise failure(
@@ -164,11 +168,11 @@ def export(
                     "Ultralytics weights take `size` and `dynamic=True`, not an example, names or axes",
                 )
             traced = yolo.trace(weights, folder, version, size, bool(dynamic), nms_free, timeout)
-            result = _verify(traced, version, timeout)
+            result = _verify(traced, version, timeout, reporter)
         else:
             module = torch_module.ModuleExporter(model, example, input_names, output_names, dynamic)
             exporters = EXPORTERS[1:] if exporter == "auto" else [exporter]
-            result = _first_that_works(module, folder, exporters, version, timeout)
+            result = _first_that_works(module, folder, exporters, version, timeout, reporter)
     return replace(result, path=sources.save(result.model, path)) if path else result
 
 
@@ -178,12 +182,18 @@ def _may_be_torch_export(path: Path) -> bool:
 
 
 def _first_that_works(
-    module: torch_module.ModuleExporter, folder: Path, exporters: Sequence[str], version: int, timeout: float | None
+    module: torch_module.ModuleExporter,
+    folder: Path,
+    exporters: Sequence[str],
+    version: int,
+    timeout: float | None,
+    reporter: Reporter,
 ) -> Export:
     problems: list[TrtkitError] = []
     for exporter in exporters:
         try:
-            result = _verify(module.trace(exporter, folder, version), version, timeout)
+            reporter.step("export", f"the {exporter} exporter")
+            result = _verify(module.trace(exporter, folder, version), version, timeout, reporter)
         except TrtkitError as problem:
             problems.append(problem)
             continue
@@ -197,7 +207,8 @@ def _first_that_works(
     raise TrtkitError(finding for problem in problems for finding in problem.report)
 
 
-def _verify(traced: Traced, version: int, timeout: float | None) -> Export:
+def _verify(traced: Traced, version: int, timeout: float | None, reporter: Reporter) -> Export:
+    reporter.step("verify", "ONNX Runtime against torch")
     source, findings = sources.read(traced.path), list(traced.findings)
     if opset_of(source.proto) > version:
         lowered = calls.call("the edit", functools.partial(lower, source, version), timeout=timeout)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal, get_args
 
-from trtkit.findings import catalogue, markup, terminal
+from trtkit.findings import catalogue, markup, terminal, tracebacks
 
 Severity = Literal["error", "warning", "note"]
 _SEVERITIES: tuple[str, ...] = get_args(Severity)
@@ -157,6 +157,8 @@ class Report:
 class TrtkitError(Exception):
     """Raised when an action cannot finish.
 
+    IPython and Jupyter show it as its findings, without trtkit's own frames. `%xmode verbose` brings those back.
+
     Attributes:
         report: the findings that say why, likeliest cause first.
         code: the code of the first finding.
@@ -183,6 +185,13 @@ class TrtkitError(Exception):
 
     def __str__(self) -> str:
         return self.report.to_text()
+
+    @property
+    def _render_traceback_(self) -> Callable[[], list[str]]:
+        if tracebacks.is_verbose() or not self.report:
+            raise AttributeError("IPython draws its own traceback")
+        summary = f"[{self.code}] {self.report[0].message}"
+        return lambda: tracebacks.render(self, summary, str(self), self.report.to_html())
 
 
 def as_warning(finding: Finding) -> Finding:

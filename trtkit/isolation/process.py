@@ -14,7 +14,7 @@ from trtkit.files import PathLike, scratch_folder, space
 from trtkit.findings import failure
 from trtkit.isolation.child import Child
 from trtkit.isolation.outcome import Outcome
-from trtkit.isolation.progress import Callback
+from trtkit.isolation.progress import Callback, nested
 
 
 def run(
@@ -36,7 +36,7 @@ def run(
         scratch_folder() as folder,
         start(job, arguments or {}, folder, python, environment or {}) as child,
     ):
-        return child.wait(timeout=timeout, progress=progress)
+        return child.wait(timeout=timeout, progress=progress or nested())
 
 
 def start(

@@ -23,6 +23,7 @@ from trtkit.graph.edits.result import Edit, apply, editable
 from trtkit.graph.samples import checked_feeds
 from trtkit.graph.source import Model, Source, read
 from trtkit.graph.traversal import opset
+from trtkit.isolation.progress import reporting
 from trtkit.linter.lint import lint
 from trtkit.linter.repairs import rewrite_for
 from trtkit.releases.targets import Target, resolve
@@ -83,12 +84,15 @@ def fix(
     inputs = [*source.files, *named_files(images)]
     if output is not None:
         files.check_output(output, inputs, replaceable=lambda path: guard.is_ours(path) or _may_be_result(path, source))
-    with notices.collecting() as noticed:
+    with reporting("fix") as reporter, notices.collecting() as noticed:
+        reporter.step("fix")
         samples = Calibration(source if size is None else _with_dynamic_size(source), feeds, images, preprocess)
         edit = _edited(source, samples, tensorrt, batch, size, simplify)
         if precision not in ("fp32", source.precision):
+            reporter.step(f"converting to {precision.upper()}")
             edit = edit.then(_converted(Source(edit.model), samples, precision, keep))
-    remaining = lint(edit.model, target, judge="tables")
+        reporter.step("lint")
+        remaining = lint(edit.model, target, judge="tables")
     result = replace(edit, report=Report([*edit.report, *samples.report, *noticed, *remaining]))
     return result if output is None else result.save(output)
 

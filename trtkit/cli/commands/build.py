@@ -7,7 +7,6 @@ import argparse
 import trtkit
 from trtkit.cli import options
 from trtkit.findings.result import Result
-from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,5 +20,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    with progress_bar() as show:
-        return trtkit.build(**options.keywords(arguments), progress=show)
+    return trtkit.build(**options.keywords(arguments))

@@ -7,7 +7,6 @@ import argparse
 import trtkit
 from trtkit.cli import options
 from trtkit.findings.result import Result
-from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,5 +28,4 @@ def run(arguments: argparse.Namespace) -> Result:
         if not (arguments.feeds or arguments.images or arguments.shapes or arguments.data):
             digits, settings["labels"] = trtkit.examples.mnist_digits()
             settings["feeds"] = list(digits.reshape(-1, 50, *digits.shape[1:]))
-    with progress_bar() as show:
-        return trtkit.deploy(**settings, progress=show)
+    return trtkit.deploy(**settings)

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
-import importlib.util
 
 import trtkit
 from trtkit.cli import options
 from trtkit.findings import Report
-from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +24,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    # doctor has to run in a broken environment, which may lack tqdm too.
-    with progress_bar() if importlib.util.find_spec("tqdm") else contextlib.nullcontext() as show:
-        return trtkit.doctor(**options.keywords(arguments), progress=show)
+    return trtkit.doctor(**options.keywords(arguments))

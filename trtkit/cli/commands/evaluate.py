@@ -7,7 +7,6 @@ import argparse
 import trtkit
 from trtkit.cli import options
 from trtkit.findings.result import Result
-from trtkit.isolation.progress import progress_bar
 from trtkit.vision import TASK_NAMES
 
 
@@ -30,5 +29,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    with progress_bar() as show:
-        return trtkit.evaluate(**options.keywords(arguments), progress=show)
+    return trtkit.evaluate(**options.keywords(arguments))

@@ -8,7 +8,6 @@ from pathlib import Path
 import trtkit
 from trtkit.cli import options
 from trtkit.findings.result import Result
-from trtkit.isolation.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,5 +30,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Result:
     if not arguments.output:
         arguments.output = f"{Path(arguments.model).stem}-triage" if arguments.model else None
-    with progress_bar() as show:
-        return trtkit.triage(**options.keywords(arguments), progress=show)
+    return trtkit.triage(**options.keywords(arguments))

@@ -17,6 +17,7 @@ from trtkit.findings import Finding, Report, failure, note, notices
 from trtkit.graph.outputs.metrics import Metric
 from trtkit.graph.outputs.tolerance import TOLERANCES
 from trtkit.graph.reference import Feeds
+from trtkit.isolation.progress import reporting
 from trtkit.measure.comparison import causes, divergence
 from trtkit.measure.comparison.result import Comparison
 from trtkit.measure.comparison.session import Session
@@ -73,7 +74,8 @@ def compare(
         raise failure("invalid-argument", f"precision is one of {list(TOLERANCES)}, and task one of {list(metrics)}")
     if not all(limit is None or limit >= 0 for limit in (atol, rtol)):
         raise failure("invalid-argument", "atol and rtol must be zero or more")
-    with contextlib.ExitStack() as stack, notices.collecting() as noticed:
+    with reporting("compare") as reporter, contextlib.ExitStack() as stack, notices.collecting() as noticed:
+        reporter.step("load")
         sides = [_open_side(side, stack) for side in (reference, candidate)]
         runners = [side for side in sides if isinstance(side, Runner)]
         if locate and (len(runners) != 2 or runners[0].source is None):
@@ -82,6 +84,7 @@ def compare(
         precision = precision or _precision(sides, findings)
         tolerance = dataclasses.replace(TOLERANCES[precision], atol=atol, rtol=rtol)
         work = Session(sides, tolerance, metrics[task], profiles.parse(shapes))
+        reporter.step("verify")
         work.run(feeds, images)
         errors = [_with_advice(finding, precision) for finding in work.errors]
         if len(runners) == 2:

@@ -6,7 +6,6 @@ import contextlib
 import inspect
 import numbers
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from trtkit.engine.runner import Runner
 from trtkit.files import PathLike
 from trtkit.findings import Report, TrtkitError, failure, notices
 from trtkit.graph.source import Model
-from trtkit.isolation.progress import Progress
+from trtkit.isolation.progress import Progress, reporting
 from trtkit.measure.evaluation import verdict
 from trtkit.measure.evaluation.pictures import notable_images
 from trtkit.measure.evaluation.result import REPORT, Evaluation
@@ -30,7 +29,6 @@ from trtkit.vision.task import Scoring
 from trtkit.vision.tasks import TASKS, task_of
 
 MAX_PICTURES = 100
-_PROGRESS_SECONDS = 0.25
 
 
 def evaluate(
@@ -65,7 +63,7 @@ def evaluate(
         seed: of the resampling.
         plugins: plugin libraries that the engines need.
         device: the GPU's index.
-        progress: called at each stage, and a few times a second.
+        progress: called at each stage, and a few times a second. By default a notebook or a terminal shows the steps.
         settings: for every model's `Detector`, `Classifier` or `Segmenter`, such as `mean`, `std`, `size` or `names`.
             A detector's defaults here are `confidence=0.001` and `multi_label=True`.
 
@@ -92,11 +90,12 @@ def evaluate(
     given: list[Any] = list(models) if isinstance(models, list | tuple) else [models]
     _check_arguments(given, task, pictures, seed)
     check_data(data, max_drop)
-    path, libraries, announce = Path(data).expanduser(), files.as_list(plugins), _Announcer(progress)
+    path, libraries = Path(data).expanduser(), files.as_list(plugins)
     if output is not None:
         files.check_output(files.check_folder(output) / REPORT)
 
-    with contextlib.ExitStack() as stack, notices.collecting() as noticed:
+    with reporting("evaluate", progress) as reporter, contextlib.ExitStack() as stack, notices.collecting() as noticed:
+        announce = reporter.step
         announce("loading the models")
         runners = [
             model if isinstance(model, Runner) else stack.enter_context(load(model, device=device, plugins=libraries))
@@ -110,7 +109,7 @@ def evaluate(
         names = _class_names(pipelines, counts)
 
         announce("reading the labels")
-        dataset = scoring.dataset(path, split, counts[0], lambda done: announce("reading the labels", done))
+        dataset = scoring.dataset(path, split, counts[0], lambda done: announce("reading the labels", "", done))
         classes = Classes(dataset, names[0], counts[0])
         entrants = [
             Entrant(name, _path(model, runner), pipeline, scoring.scorer(classes.table(name, own, count)))
@@ -119,8 +118,8 @@ def evaluate(
             )
         ]
         run = Run(scoring, dataset, entrants)
-        run.score(lambda done, total: announce("scoring", done / total, f"{done:,} of {total:,} images"))
-        scores = model_scores(entrants, classes, seed, lambda done: announce("resampling", done))
+        run.score(lambda done, total: announce("scoring", f"{done:,} of {total:,} images", done / total))
+        scores = model_scores(entrants, classes, seed, lambda done: announce("resampling", "", done))
         findings = [
             *verdict.findings(scores, [entrant.scorer for entrant in entrants], max_drop),
             *classes.findings,
@@ -232,17 +231,3 @@ def _distinct_names(runners: Sequence[Runner]) -> list[str]:
         long if longer.count(long) == 1 else f"{name} ({place})"
         for place, (name, long) in enumerate(zip(names, longer, strict=True), 1)
     ]
-
-
-class _Announcer:
-    """Passes on each new stage, and at most a few steps a second within one."""
-
-    def __init__(self, callback: Callable[[Progress], None] | None) -> None:
-        self._callback, self._stage = callback, ""
-        self._started = self._last = time.monotonic()
-
-    def __call__(self, stage: str, fraction: float | None = None, detail: str = "") -> None:
-        now = time.monotonic()
-        if self._callback and (stage != self._stage or fraction == 1 or now - self._last > _PROGRESS_SECONDS):
-            self._stage, self._last = stage, now
-            self._callback(Progress(stage, detail, fraction, now - self._started))

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from trtkit.findings import Report, failure, warning
 from trtkit.findings.terminal import plural
 from trtkit.graph import source as sources
 from trtkit.graph.source import Model
+from trtkit.isolation.progress import Progress, Reporter, reporting
 from trtkit.measure.profiler import bottlenecks, exports, nodes, on_cpu, on_gpu
 from trtkit.measure.profiler.result import TimeProfile
 from trtkit.vision.images import as_frame
@@ -36,6 +37,7 @@ def profile(
     onnx: Model | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     runs: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
 ) -> TimeProfile:
     """Time each layer and each stage, and name the bottlenecks.
 
@@ -48,6 +50,7 @@ def profile(
             automatically if it is next to an engine that trtkit built.
         shapes: the shape of each random input, by name, for a model with dynamic axes.
         runs: how many runs each median is taken over; by default 100 on the GPU and 10 on the CPU.
+        progress: called at each stage. By default a notebook or a terminal shows the steps.
 
     Returns:
         A `TimeProfile` with the time of each layer and stage, and a finding for each bottleneck.
@@ -70,13 +73,16 @@ def profile(
         if feeds is not None or shapes or runs:
             raise failure("invalid-argument", "exported times are only read, so they take no input, shapes or runs")
         return _with_findings(exports.read(model if isinstance(model, list | tuple) else [model]), source)  # type: ignore[list-item]
-    if isinstance(model, Pipeline):
-        if shapes:
-            raise failure("invalid-argument", f"a {type(model).__name__} takes its shapes from the image")
-        return _with_findings(_of_pipeline(model, feeds, runs), source or _source_of(model.runner))
-    with opened(model) as runner:  # type: ignore[arg-type]
-        times = _of_runner(runner, runner.sample(shapes) if feeds is None else feeds, runs)
-        return _with_findings(times, source or _source_of(runner))
+    with reporting("profile", progress) as reporter:
+        if isinstance(model, Pipeline):
+            if shapes:
+                raise failure("invalid-argument", f"a {type(model).__name__} takes its shapes from the image")
+            return _with_findings(_of_pipeline(model, feeds, runs, reporter), source or _source_of(model.runner))
+        reporter.step("load")
+        with opened(model) as runner:  # type: ignore[arg-type]
+            reporter.step("timing each layer")
+            times = _of_runner(runner, runner.sample(shapes) if feeds is None else feeds, runs)
+            return _with_findings(times, source or _source_of(runner))
 
 
 def is_export(model: object) -> bool:
@@ -101,7 +107,7 @@ def _of_runner(runner: Runner, feeds: Any, runs: int | None) -> TimeProfile:
     return replace(times, report=runner.report)
 
 
-def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None) -> TimeProfile:
+def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None, reporter: Reporter) -> TimeProfile:
     """The steps around the model run as one, so their time is what the model and the copies leave of the whole."""
     if image is None:
         raise failure("invalid-argument", f"a {type(pipeline).__name__} is profiled on an image")
@@ -109,7 +115,9 @@ def _of_pipeline(pipeline: Pipeline, image: Any, runs: int | None) -> TimeProfil
     task = next(task for task in TASKS.values() if isinstance(pipeline, task.pipeline))
     sizes = task.run_sizes(pipeline, frame.size)
     shape, tiles = ImageInput(runner).shape(sizes[0]), len(sizes)
+    reporter.step("timing each layer")
     times = _repeated(_of_runner(runner, runner.sample(dict.fromkeys(runner.inputs, shape)), runs), tiles)
+    reporter.step("timing from image to result")
     count = len(times.samples_ms)
     warmup = 10 if isinstance(runner, TrtRunner) else 1
     with contextlib.closing(pipeline.timings(frame)) as timings:
