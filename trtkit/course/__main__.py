@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from trtkit import files
-from trtkit.course import copy, execute, lesson, needs
+from trtkit.course import copy, execute, lesson, needs, recordings
 from trtkit.course import merge as merging
 from trtkit.files import guard
 from trtkit.findings import TrtkitError, failure
@@ -78,6 +78,7 @@ def _run(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
 
 def _merge(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
     """The notebooks' own folder may be the output: only outputs change."""
+    recorded = {}
     for folder in arguments.run:
         if not folder.is_dir():
             raise failure("file-not-found", f"`{folder}` is not a folder")
@@ -86,7 +87,13 @@ def _merge(notebooks: dict[Path, Any], arguments: argparse.Namespace) -> None:
         target = arguments.output / path.name
         in_place = guard.input_at(target, [path])
         files.check_output(target, earlier, replaceable=guard.anyones if in_place else execute.is_recorded)
-        merging.merge(notebook, [execute.read(run) for run in earlier])
+        fresh = merging.merge(notebook, [execute.read(run) for run in earlier])
+        store = arguments.output / recordings.FOLDER / f"{path.stem}.json"
+        kept = recordings.read(store) if store.exists() else []
+        recorded[store] = recordings.updated(kept, merging.may_be_skipped(notebook), fresh)
+    for store, cells in recorded.items():
+        if cells:
+            recordings.write(cells, store)
     for path, notebook in notebooks.items():
         execute.write(notebook, arguments.output / path.name)
         print(_summary(path, notebook))

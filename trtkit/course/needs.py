@@ -44,6 +44,19 @@ def missing(needs: list[str]) -> dict[str, str]:
     return {need: reason for need in _checked(needs, "%needs") if (reason := _why_missing(need))}
 
 
+def obstacles(needs: list[str]) -> dict[str, str]:
+    """As `missing`, but a cell that has no GPU to run on would gain nothing from any package."""
+    unmet = missing(needs)
+    return {"gpu": unmet["gpu"]} if "gpu" in unmet and not find_gpu() else unmet
+
+
+def title(need: str) -> str:
+    """What an unmet need is called, without the way to meet it."""
+    if need in ("gpu", "tensorrt"):
+        return "a TensorRT that works here" if find_gpu() else "an NVIDIA GPU" if need == "gpu" else "TensorRT"
+    return _PACKAGES[need][0] if need in _PACKAGES else need
+
+
 def required() -> set[str]:
     """The needs whose absence fails a cell instead of skipping it."""
     words = os.environ.get(STRICT, "").replace(",", " ").split()
@@ -69,9 +82,9 @@ def _why_missing(need: str) -> str:
         if downloads.local_copy(need):
             return ""
         return f'the file {need} ({downloads.FILES[need]}): run course.download("{need}") to fetch it'
-    title, command = _PACKAGES[need]
+    name, command = _PACKAGES[need]
     spec = importlib.util.find_spec(need)
-    return "" if spec and spec.origin else f"{title} ({command})"
+    return "" if spec and spec.origin else f"{name} ({command})"
 
 
 def _why_tensorrt_missing(*, to_run: bool) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -49,7 +50,9 @@ def _trust(paths: list[Path]) -> None:
 
 def _serve(folder: Path, first: str) -> None:
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{first}"]
-    server = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL)
+    search = [str(Path(copy.__file__).with_name("jupyter")), os.environ.get("JUPYTER_PATH")]  # for its kernel
+    environment = {**os.environ, "JUPYTER_PATH": os.pathsep.join(filter(None, search))}
+    server = subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL)
     try:
         status = server.wait()
     except KeyboardInterrupt:
