@@ -86,7 +86,7 @@ def test_a_cell_runs_only_if_its_needs_are_met(shell, tmp_path, monkeypatch):
     assert course.start("99") == Path("work/99") and Path("work/99").is_dir()
     cell = "%needs val2017.zip  # a remark\nran = True"
     (note,) = shown(shell.run_cell, cell)
-    assert note.startswith("Skipped.") and "val2017.zip" in note and "ran" not in shell.user_ns
+    assert note.startswith("Not run.") and "val2017.zip" in note and "ran" not in shell.user_ns
     (tmp_path / "val2017.zip").touch()
     monkeypatch.setenv(downloads.FOLDER, str(tmp_path))
     assert shown(shell.run_cell, cell) == [] and shell.user_ns["ran"]

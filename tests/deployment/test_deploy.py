@@ -1,5 +1,6 @@
 import re
 import shutil
+from urllib.parse import unquote
 
 import numpy as np
 import onnx
@@ -43,7 +44,10 @@ def test_ultralytics_weights_to_a_self_contained_report(test_data, tmp_path):
     result.require()
     assert "1 bus, 4 person" in result.stage("check").summary
     assert (tmp_path / "我的 模型.onnx").read_text() == "mine"
-    links = re.findall(r'(?:src|href)="([^"]{0,22})', result.html.read_text(encoding="utf-8"))
+    page = result.html.read_text(encoding="utf-8")
+    linked = [tmp_path / "out" / unquote(link) for link in re.findall(r'href="([^"]*)', page)]
+    assert linked == [result.engine, result.onnx]
+    links = re.findall(r'src="([^"]{0,22})', page)
     assert "data:image/jpeg;base64" in links and all(link.startswith("data:image/") for link in links)
 
 

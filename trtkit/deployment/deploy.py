@@ -17,7 +17,7 @@ from trtkit.files import PathLike
 from trtkit.findings import Report, failure, notices
 from trtkit.graph import source as sources
 from trtkit.graph.samples import on_host
-from trtkit.isolation.progress import Progress
+from trtkit.isolation.progress import Progress, reporting
 from trtkit.measure.evaluation.evaluate import check_data
 from trtkit.vision.folders import named_files
 
@@ -58,7 +58,7 @@ def deploy(
         plugins: plugin libraries that the model needs.
         flavour: "tensorrt" or "rtx", if both are installed.
         timeout: seconds for each stage.
-        progress: called at the start of each stage, and during the build.
+        progress: called at each stage, and about once a second. By default a notebook or a terminal shows the steps.
         require: "built" or "verified". It is an error if `deploy` does not get that far, for whatever reason.
         data: labelled images, as for `evaluate`, to score the model and the engine on. Some serve as `images` too.
         max_drop: it is an error if the engine's score on `data` is more than this below the model's.
@@ -90,10 +90,11 @@ def deploy(
         outputs.check(folder / f"{stem}-{precision}.engine", None, [])
         samples = jobs.Samples(on_host(feeds), list(labels) if isinstance(labels, Iterator) else labels, images, {})
         gate = Gate(require, None if data is None else Path(data).expanduser(), max_drop)
-        stages = DeployStages(
-            model, folder, stem, precision, ranges, samples, libraries, flavour, timeout, progress, gate
-        )
-        result = stages.run(path.name if path else "a model")
+        with reporting("deploy", progress, gate.stages) as reporter:
+            stages = DeployStages(
+                model, folder, stem, precision, ranges, samples, libraries, flavour, timeout, reporter, gate
+            )
+            result = stages.run(path.name if path else "a model")
         result = replace(result, report=Report([*result.report, *noticed]))
         files.write(result.html, result.page())
     return result

@@ -65,8 +65,20 @@ class BuiltGraph:
         return runner
 
 
-def try_model(model: Model, samples: Samples) -> tuple[str, str]:
-    """Run the ONNX model. Returns a one-line summary, and an HTML image if there is one."""
+@dataclass(frozen=True)
+class Predictions:
+    """What a model makes of the samples: what it `finds` in the first, its `score`, and an HTML `picture`."""
+
+    finds: str = ""
+    score: str = ""
+    picture: str = ""
+
+    def after(self, text: str) -> str:
+        return "; ".join(filter(None, [text, self.finds, self.score]))
+
+
+def try_model(model: Model, samples: Samples) -> tuple[str, Predictions]:
+    """Run the ONNX model. Returns what ran it, and its predictions."""
     stage("load")
     with load(model) as runner:
         stage("run")
@@ -79,17 +91,15 @@ def try_model(model: Model, samples: Samples) -> tuple[str, str]:
                 message = f"output `{name}` {what} before any conversion"
                 advice = "check the weights; if the model needs particular input, give a sample of it"
                 raise failure("output-not-finite", message, help=advice)
-        result, picture = _describe_predictions(runner, samples)
-        return f"runs in {runner.backend}{result}", picture
+        return runner.backend, _predictions(runner, samples)
 
 
-def verify(model: Model, engine: Path, samples: Samples, plugins: list[Path]) -> tuple[Comparison, str, str]:
+def verify(model: Model, engine: Path, samples: Samples, plugins: list[Path]) -> tuple[Comparison, Predictions]:
     stage("load")
     with load(engine, plugins=plugins) as runner:
         stage("run")
         comparison = _compared(model, runner, samples, [])
-        summary, picture = _describe_predictions(runner, samples) if comparison.passed else ("", "")
-        return comparison, summary, picture
+        return comparison, _predictions(runner, samples) if comparison.passed else Predictions()
 
 
 def verify_graph(model: Model, built: BuiltGraph, samples: Samples, ranges: list[Profile]) -> Comparison:
@@ -140,25 +150,23 @@ def _pipeline(runner: Runner) -> Pipeline | None:
         raise
 
 
-def _describe_predictions(runner: Runner, samples: Samples) -> tuple[str, str]:
-    """The model's predictions on the samples, as text and as an HTML image. Either may be empty."""
+def _predictions(runner: Runner, samples: Samples) -> Predictions:
     if samples.images is None:
         if samples.labels is None:
-            return "", ""
+            return Predictions()
         outputs = [next(iter(runner.run(feed).values())) for feed in as_samples(samples.feeds)]
         answers, names = np.concatenate([scores.argmax(-1) for scores in outputs]), runner.metadata.get("names", ())
-        return "; " + accuracy(answers, samples.labels, names, outputs[0].shape[-1]), ""
+        return Predictions(score=accuracy(answers, samples.labels, names, outputs[0].shape[-1]))
     pipeline = _pipeline(runner)
     if pipeline is None and samples.labels is not None:
         raise failure("invalid-argument", "the labels cannot be used: this is no classifier, segmenter or detector")
     if pipeline is None:
-        return "", ""
+        return Predictions()
     with pipeline:
         frame = next(frames(samples.images))
         found = pipeline(frame)
-        text = f"; finds {found} in {Path(frame.source).name or 'the first image'}"
+        text = f"finds {found} in {Path(frame.source).name or 'the first image'}"
         task = task_for(runner)
-        if samples.labels is not None and (score := task.score(pipeline, samples.images, samples.labels)):
-            text += f"; {score}"
+        score = "" if samples.labels is None else task.score(pipeline, samples.images, samples.labels)
         picture = task.draw(found, frame)
-        return text, "" if picture is None else inline(picture, str(found))
+        return Predictions(text, score, "" if picture is None else inline(picture, str(found)))

@@ -1,20 +1,30 @@
-"""The result of `deploy`, and its HTML report."""
+"""The result of `deploy`."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from trtkit import __version__
-from trtkit.findings import Report, markup, terminal
+from onnx import ModelProto
+
+from trtkit.deployment import report as html_report
+from trtkit.findings import Report, failure, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.graph.outputs.evidence import Verdict
+from trtkit.graph.source import read
+
+# What a status leaves open: why a stage was skipped, or what is lacking from one that is "ok".
+Qualifier = Literal["", "not needed", "could not run", "not reached", "inconclusive", "problems left"]
 
 
 @dataclass(frozen=True)
 class Stage:
-    """`summary` is the stage's result in a line, or the reason why it was skipped or failed."""
+    """`summary` is the stage's result in a line, or the reason why it was skipped or failed.
+
+    `on_cpu` means that ONNX Runtime did what was meant for the engine. `score` is the accuracy on labelled samples.
+    """
 
     name: str
     status: Literal["ok", "failed", "skipped"]
@@ -22,30 +32,51 @@ class Stage:
     seconds: float = 0.0
     results: list[Result] = field(default_factory=list)
     picture: str = ""
+    qualifier: Qualifier = ""
+    on_cpu: bool = False
+    score: str = ""
+
+    @property
+    def outcome(self) -> str:
+        """The status as a person should read it."""
+        if self.status == "failed":
+            return "failed"
+        return "CPU only" if self.on_cpu else self.qualifier or self.status
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "status": self.status,
+            "outcome": self.outcome,
             "summary": self.summary,
             "seconds": round(self.seconds, 2),
             "results": [result.to_dict() for result in self.results],
         }
 
 
+@dataclass(frozen=True)
+class NextStep:
+    why: str
+    command: str
+
+
 @dataclass(frozen=True, repr=False)
 class Deployment(Result):
-    """The result of `deploy`.
+    """The result of `deploy`. It can be passed on as its engine, or where an ONNX model is needed as that.
 
     Attributes:
         name: the model's file name.
         stages: each stage in order, with its `name`, `status` ("ok", "failed" or "skipped"), `summary` and `results`.
+            Its `outcome` says more: "ok", "failed", "not needed", "could not run", "not reached" after a failure,
+            "CPU only" if the engine had no part in it, "inconclusive" or "problems left".
         onnx: the ONNX file, or None if no stage got that far.
         engine: the engine file, or None if none was built.
         html: the HTML report's file.
         report: the findings of all stages.
         verdict: "right" or "wrong" for the engine's outputs, or "not established".
         basis: what the verdict rests on.
+        date: when it finished.
+        next_step: the `command` to run next, and `why`.
         verified: whether the verdict is "right": the engine ran here, and its outputs matched the ONNX model's.
     """
 
@@ -57,6 +88,8 @@ class Deployment(Result):
     report: Report
     verdict: Verdict = "not established"
     basis: str = ""
+    date: datetime | None = None
+    next_step: NextStep | None = None
 
     def stage(self, name: str) -> Stage:
         """The stage called `name`: environment, export, lint, check, fix, build, verify, benchmark or evaluate."""
@@ -70,7 +103,7 @@ class Deployment(Result):
     def headline(self) -> str:
         """The outcome in one sentence."""
         if failed := next((stage for stage in self.stages if stage.status == "failed"), None):
-            return f"The {failed.name} stage failed."
+            return f"The {failed.name} stage failed{'' if self.engine else ', and no engine was built'}."
         if self.verified:
             return "The engine was built, and its outputs match the ONNX model's."
         if self.stage("verify").status == "ok":
@@ -81,42 +114,34 @@ class Deployment(Result):
             return "The model could be neither run nor built on this machine."
         return "The model runs, but no engine could be built on this machine."
 
-    def _conclusion(self) -> str:
-        return f"Verdict: {self.verdict}. Basis: {self.basis}."
+    def __fspath__(self) -> str:
+        if self.engine is None:
+            raise failure("file-not-found", "this deployment has no engine", evidence=self.stage("build").summary)
+        return str(self.engine)
 
-    def _rows(self) -> list[tuple[str, str, str]]:
-        return [(stage.name, stage.status, stage.summary) for stage in self.stages]
+    def __onnx__(self) -> ModelProto:
+        if self.onnx is None:
+            raise failure("file-not-found", "this deployment has no ONNX model", evidence=self.headline())
+        return read(self.onnx).copy()
 
     def to_text(self) -> str:
+        rows = [(stage.name, stage.outcome, stage.summary) for stage in self.stages]
         paths = [(label, path) for label, path in (("engine", self.engine), ("report", self.html)) if path]
-        return "\n\n".join(
-            [f"{self.headline()}\n{self._conclusion()}", terminal.table((), self._rows()), terminal.table((), paths)]
-        )
-
-    def _overview(self) -> str:
-        return (
-            markup.paragraph(self.headline())
-            + markup.paragraph(self._conclusion())
-            + markup.table(("stage", "status", "result"), self._rows())
-        )
-
-    def _details(self) -> str:
-        return "".join(
-            markup.heading(stage.name.capitalize())
-            + "".join(result.to_html() for result in stage.results)
-            + stage.picture
-            for stage in self.stages
-            if stage.results or stage.picture
-        )
+        parts = [f"{self.headline()}\nVerdict: {self.verdict}. Basis: {self.basis}."]
+        parts += [terminal.table((), rows), terminal.table((), paths)]
+        if self.next_step:
+            parts.append(terminal.printable(f"Next: {self.next_step.why}\n  {self.next_step.command}"))
+        return "\n\n".join(parts)
 
     def to_html(self) -> str:
-        return self._overview() + self._details()
+        return html_report.body(self, findings=False)
+
+    def _repr_html_(self) -> str:
+        return markup.fragment(html_report.body(self))
 
     def page(self) -> str:
         """The complete HTML report, as written to `html`."""
-        findings = markup.heading("Findings") + self.report.to_html()
-        footer = markup.paragraph(f"Written by trtkit {__version__}.")
-        return markup.page(f"Deploying {self.name}", self._overview() + findings + self._details() + footer)
+        return html_report.page(self)
 
     def to_dict(self) -> dict[str, Any]:
         paths = {"onnx": self.onnx, "engine": self.engine, "html": self.html}
@@ -125,6 +150,8 @@ class Deployment(Result):
             "verified": self.verified,
             "verdict": self.verdict,
             "basis": self.basis,
+            "date": self.date and self.date.isoformat(timespec="seconds"),
+            "next_step": self.next_step and asdict(self.next_step),
             "stages": [stage.to_dict() for stage in self.stages],
             **{key: None if path is None else str(path) for key, path in paths.items()},
         }

@@ -8,13 +8,14 @@ import importlib.util
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from trtkit import files
-from trtkit.deployment import jobs
+from trtkit.deployment import jobs, next_step
 from trtkit.deployment.auto_repair import prepare
-from trtkit.deployment.result import Deployment, Stage
+from trtkit.deployment.result import Deployment, Qualifier, Stage
 from trtkit.engine import profiles
 from trtkit.engine.build import build
 from trtkit.engine.identity import identify
@@ -30,7 +31,7 @@ from trtkit.graph.edits.api import set_batch
 from trtkit.graph.outputs.evidence import Verdict
 from trtkit.graph.samples import usual_shape
 from trtkit.isolation import calls
-from trtkit.isolation.progress import Progress
+from trtkit.isolation.progress import Reporter
 from trtkit.linter.lint import lint
 from trtkit.measure.comparison.result import Comparison
 from trtkit.measure.evaluation.evaluate import labelled_images
@@ -51,6 +52,10 @@ T = TypeVar("T")
 class _Skipped(Exception):
     """Raised by a stage that has nothing to do or cannot run. The message is the reason."""
 
+    def __init__(self, reason: str, qualifier: Qualifier = "could not run") -> None:
+        super().__init__(reason)
+        self.qualifier = qualifier
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -59,6 +64,10 @@ class Gate:
     require: str | None = None
     data: Path | None = None
     max_drop: float | None = None
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        return (*_ORDER, "evaluate") if self.data else _ORDER
 
 
 @dataclass
@@ -72,7 +81,7 @@ class DeployStages:
     plugins: list[Path]
     flavour: str | None
     timeout: float | None
-    progress: Callable[[Progress], None] | None
+    progress: Reporter
     gate: Gate = Gate()
     stages: dict[str, Stage] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -87,14 +96,21 @@ class DeployStages:
     basis: str = "the engine was not run"
 
     def run(self, model_name: str) -> Deployment:
-        for name in (*_ORDER, "evaluate") if self.gate.data else _ORDER:
+        given = self.samples  # `check` may choose others
+        for name in self.gate.stages:
             self._run_stage(name)
         report = Report([*self._lint_findings(), *self.findings, *self._unmet(self.gate.require)])
         stages, html = list(self.stages.values()), self.folder / "report.html"
-        return Deployment(model_name, stages, self.onnx, self.engine, html, report, self.verdict, self.basis)
+        date = datetime.now().astimezone()
+        result = Deployment(model_name, stages, self.onnx, self.engine, html, report, self.verdict, self.basis, date)
+        options, has_arrays = next_step.sample_options(given, self.gate.data, self.gate.max_drop)
+        request = next_step.Request(self.precision, self.ranges, self.plugins, self.flavour, options, has_arrays)
+        return replace(result, next_step=next_step.choose(result, request, self.fixed or self.onnx))
 
     def _lint_findings(self) -> list[Finding]:
         """What `lint` found and no edit repaired. Its errors are predictions, which an engine refutes."""
+        if self.linted.errors or self.linted.warnings:
+            self.stages["lint"] = replace(self.stages["lint"], qualifier="problems left")
         if self.engine:
             return list(map(as_warning, self.linted))
         if errors := self.linted.errors:
@@ -114,15 +130,15 @@ class DeployStages:
 
     def _run_stage(self, name: str) -> None:
         started = time.monotonic()
-        if self.progress:
-            self.progress(Progress(name, "", None, 0))
+        self.progress.step(name)
         try:
             stage = getattr(self, name)()
         except _Skipped as reason:
-            stage = Stage(name, "skipped", str(reason))
+            stage = Stage(name, "skipped", str(reason), qualifier=reason.qualifier)
         except TrtkitError as problem:
             skipped = problem.code in _SKIP_CODES
-            stage = Stage(name, "skipped" if skipped else "failed", problem.report[0].message)
+            message = problem.report[0].message
+            stage = Stage(name, "skipped" if skipped else "failed", message, qualifier="could not run")
             asked_for = problem.code == "tensorrt-missing" and self.flavour
             self.findings += map(as_warning, problem.report) if skipped and not asked_for else problem.report
         self.findings += [finding for result in stage.results for finding in result.report]
@@ -131,9 +147,9 @@ class DeployStages:
     def _need(self, name: str, *, unless_skipped: bool = False) -> None:
         stage = self.stages[name]
         if stage.status == "failed":
-            raise _Skipped(f"the {name} stage failed")
+            raise _Skipped(f"the {name} stage failed", "not reached")
         if stage.status == "skipped" and not unless_skipped:
-            raise _Skipped(stage.summary)
+            raise _Skipped(stage.summary, stage.qualifier)
 
     def _need_model(self) -> Path:
         self._need("lint")
@@ -160,7 +176,7 @@ class DeployStages:
     def export(self) -> Stage:
         path = Path(self.model).expanduser() if isinstance(self.model, files.PATHS) else None
         if path is None or not is_checkpoint(path):
-            raise _Skipped("the model is ONNX already")
+            raise _Skipped("the model is ONNX already", "not needed")
         self.model = self.folder / f"{self.stem}.onnx"
         exported = export(path, self.model, timeout=self.timeout)
         return Stage("export", "ok", f"{self.model.name}, which {exported.summary()}", results=[exported])
@@ -200,8 +216,8 @@ class DeployStages:
         if self.samples.is_random:
             advice = "give real samples: overflow and lost accuracy may show only on them"
             self.findings.append(note("weak-evidence", "the model was checked on random input", help=advice))
-        summary, picture = self._in_child("ONNX Runtime", jobs.try_model, self.reference, self.samples)
-        return Stage("check", "ok", summary, picture=picture)
+        backend, found = self._in_child("ONNX Runtime", jobs.try_model, self.reference, self.samples)
+        return Stage("check", "ok", found.after(f"runs in {backend}"), picture=found.picture, score=found.score)
 
     def _default_ranges(self, source: sources.Source) -> list[profiles.Profile]:
         """For each dynamic input, the range that covers the samples and a batch of one."""
@@ -222,8 +238,9 @@ class DeployStages:
         assert self.source
         edit = prepare(self.source, self._target(), self.linted, self.precision, self.samples)
         if edit is None:
-            problems = self.linted.errors or self.linted.warnings
-            raise _Skipped("no repair is known for what lint found" if problems else "the model needs no change")
+            if self.linted.errors or self.linted.warnings:
+                raise _Skipped("no repair is known for what lint found")
+            raise _Skipped("the model needs no change", "not needed")
         self.linted = _without_skip_note(lint(edit, self._target(), judge="tables", plugins=self.plugins))
         if "fp16-overflow" in edit.report.codes:
             self.linted = Report(finding for finding in self.linted if finding.code != "fp16-overflow")
@@ -245,16 +262,10 @@ class DeployStages:
             plugins=self.plugins,
             flavour=self.flavour,
             timeout=self.timeout,
-            progress=self._relay("build"),
         )
         self.engine = built.path
         summary = "reused from an identical build" if built.reused else f"built in {built.record.build_seconds:.1f} s"
         return Stage("build", "ok", f"{built.path.name}, {summary}", results=[built])
-
-    def _relay(self, name: str) -> Callable[[Progress], None] | None:
-        """Shows the steps of a long call as details of the stage `name`."""
-        show = self.progress
-        return show and (lambda step: show(replace(step, stage=name, detail=step.detail or step.stage)))
 
     def verify(self) -> Stage:
         self._need("build")
@@ -263,7 +274,7 @@ class DeployStages:
                 advice = "run this again on the machine that will use the engine"
                 raise failure("no-gpu", "there is no GPU to run the engine on", help=advice)
             self._need("check")
-            comparison, predictions, picture = self._in_child(
+            comparison, found = self._in_child(
                 "TensorRT", jobs.verify, self.reference, self.engine, self.samples, self.plugins
             )
         except TrtkitError as problem:
@@ -273,7 +284,8 @@ class DeployStages:
             return self._verify_on_cpu(problem.report[0].message)
         self.verdict, self.basis = comparison.verdict, comparison.basis
         status: Literal["ok", "failed"] = "ok" if comparison.passed else "failed"
-        return Stage("verify", status, _outcome(comparison) + predictions, results=[comparison], picture=picture)
+        stage = Stage("verify", status, found.after(_outcome(comparison)), results=[comparison], picture=found.picture)
+        return replace(stage, score=found.score, qualifier="" if self.verdict == "right" else "inconclusive")
 
     def _verify_on_cpu(self, reason: str) -> Stage:
         """The graph that TensorRT was given can show that the engine is wrong, though never that it is right."""
@@ -286,9 +298,9 @@ class DeployStages:
         summary = f"{reason}; on the CPU, the graph that was built is {_outcome(comparison)}"
         if comparison.verdict == "wrong":
             self.verdict = "wrong"
-            return Stage("verify", "failed", summary, results=[comparison])
+            return Stage("verify", "failed", summary, results=[comparison], on_cpu=True)
         weakened = replace(comparison, report=Report(map(as_warning, comparison.report)))
-        return Stage("verify", "skipped", summary, results=[weakened])
+        return Stage("verify", "skipped", summary, results=[weakened], on_cpu=True)
 
     def _built_graph(self) -> jobs.BuiltGraph:
         converted = self.precision == "fp16" and resolve(self._target()).has_feature("strong-types")
@@ -312,8 +324,9 @@ class DeployStages:
         if not models:
             raise _Skipped("nothing here can run the model")
         job = functools.partial(jobs.score, models, self.gate.data, self.gate.max_drop, self.plugins)
-        result = calls.call("the evaluation", job, timeout=self.timeout, progress=self._relay("evaluate"))
-        return Stage("evaluate", "ok" if result.passed else "failed", result.headline(), results=[result])
+        result = calls.call("the evaluation", job, timeout=self.timeout)
+        stage = Stage("evaluate", "ok" if result.passed else "failed", result.headline(), results=[result])
+        return replace(stage, on_cpu=not self._engine_runs())
 
     def benchmark(self) -> Stage:
         self._need_model()
@@ -331,7 +344,7 @@ class DeployStages:
             timings.append(on_cpu)
         if not timings:
             raise _Skipped("nothing here can run the model")
-        return Stage("benchmark", "ok", "; ".join(summaries), results=timings)
+        return Stage("benchmark", "ok", "; ".join(summaries), results=timings, on_cpu=not self._engine_runs())
 
 
 def _outcome(comparison: Comparison) -> str:

@@ -51,8 +51,9 @@ class BuiltEngine(Result):
         layers = ", ".join(f"{count} {kind}" for kind, count in sorted(record.layer_precisions.items()))
         gpu = record.gpu.get("name", "with no GPU")
         reused = ", earlier; the engine was reused" if self.reused else ""
+        size = f"{self.path.stat().st_size / 1e6:.1f} MB" if self.path.exists() else "moved or deleted since"
         rows = [
-            ("engine", f"{self.path.name} ({self.path.stat().st_size / 1e6:.1f} MB)"),
+            ("engine", f"{self.path.name} ({size})"),
             ("built by", f"{flavours.TITLES[record.flavour]} {record.tensorrt}, {gpu}"),
             ("build time", f"{record.build_seconds:.1f} s{reused}"),
             ("precision", record.precision + (f" (layers: {layers})" if layers else "")),
@@ -76,6 +77,9 @@ class BuiltEngine(Result):
 
     def to_html(self) -> str:
         return markup.table((), self.rows())
+
+    def _written(self) -> list[Path]:
+        return [self.path]
 
 
 def build(

@@ -85,7 +85,11 @@ class Export(Result):
         return terminal.table((), self._rows())
 
     def to_html(self) -> str:
-        return markup.table((), self._rows())
+        verdict = markup.verdict(markup.VERDICTS[self.verdict], f"Exported: {self.summary()}.")
+        return verdict + markup.table((), self._rows()[:-1])
+
+    def _written(self) -> list[Path]:
+        return [self.path] if self.path else []
 
     def to_dict(self) -> dict[str, Any]:
         return {

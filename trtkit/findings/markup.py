@@ -13,7 +13,8 @@ from trtkit.findings.terminal import printable
 
 Tone = Literal["good", "warn", "bad", "info", "none"]
 
-MARKS: dict[Tone, str] = {"good": "✓", "warn": "!", "bad": "✕", "info": "i", "none": "–"}
+VERDICTS: dict[str, Tone] = {"right": "good", "wrong": "bad", "not established": "warn"}
+_MARKS: dict[Tone, str] = {"good": "✓", "warn": "!", "bad": "✕", "info": "i", "none": "–"}
 _TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "note": "info"}
 _QUOTED = re.compile(r"(?<![\w`])`([^`\n]+)`(?!`)")
 _LONG_WORD = re.compile(r"\S{24}")
@@ -60,7 +61,7 @@ def details(summary: str, body: str) -> str:
 
 def mark(tone: Tone) -> str:
     """A sign as well as a colour, so that nothing rests on colour alone."""
-    return f'<span class="mark {tone}">{MARKS[tone]}</span>'
+    return f'<span class="mark {tone}">{_MARKS[tone]}</span>'
 
 
 def status(tone: Tone, text: str) -> Html:
@@ -82,8 +83,16 @@ def tiles(figures: Iterable[tuple[str, str, str]]) -> str:
     return f'<div class="tiles">{"".join(cells)}</div>'
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """An empty `header` is left out. A table that is too wide scrolls by itself, and only long words are broken."""
+def columns(*bodies: str) -> str:
+    """Side by side where there is room, the first widest. Empty ones are left out."""
+    return f'<div class="columns">{"".join(f"<div>{body}</div>" for body in bodies if body)}</div>'
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, stacked: bool = False) -> str:
+    """An empty `header` is left out. A table that is too wide scrolls by itself, and only long words are broken.
+
+    On a narrow screen, the last column of a `stacked` table gets a line of its own.
+    """
 
     def cell(tag: str, value: object) -> str:
         text = escape(value)
@@ -93,7 +102,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, values: Sequence[object]) -> str:
         return f"<tr>{''.join(cell(tag, value) for value in values)}</tr>" if values else ""
 
-    return f'<div class="scroll"><table>{line("th", header)}{"".join(line("td", row) for row in rows)}</table></div>'
+    lines = line("th", header) + "".join(line("td", row) for row in rows)
+    return f'<div class="scroll{" stacked" * stacked}"><table>{lines}</table></div>'
 
 
 def finding(severity: str, code: str, message: str, details: Iterable[tuple[str, str]]) -> str:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
+from pathlib import Path
 from typing import Any
 
-from trtkit.findings import markup
+from trtkit.findings import links, markup
 from trtkit.findings.report import Report
 
 
@@ -32,4 +33,12 @@ class Result(abc.ABC):
         return "\n\n".join([self.to_text(), *map(str, self.report)])
 
     def _repr_html_(self) -> str:
-        return markup.fragment(self.to_html() + "".join(finding.to_html() for finding in self.report))
+        return markup.fragment(self.to_html() + self._links() + "".join(finding.to_html() for finding in self.report))
+
+    def _written(self) -> list[Path]:
+        """The files to link in a notebook."""
+        return []
+
+    def _links(self) -> str:
+        paths = self._written()
+        return f"<p>Saved as {', '.join(map(links.link, paths))}</p>" if paths else ""

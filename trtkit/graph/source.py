@@ -133,7 +133,7 @@ def read(model: Model) -> Source:
         raise failure(
             "invalid-argument",
             f"a model is a path, bytes or an onnx.ModelProto, not a {type(model).__name__}",
-            help="export a torch module to ONNX first",
+            help="export a torch module with `trtkit.export` first" if hasattr(model, "forward") else "",
         )
     if not source.proto.graph.output or not source.proto.opset_import:
         missing = "operator set" if source.proto.graph.output else "outputs"

@@ -42,7 +42,11 @@ class Shipment(Result):
         return terminal.table((), self.rows())
 
     def to_html(self) -> str:
-        return markup.table((), self.rows())
+        facts = self.rows()[: 1 + len(self.details)]
+        return markup.table((), facts) + markup.paragraph("Run there:") + markup.command("\n".join(self.commands))
+
+    def _written(self) -> list[Path]:
+        return [self.folder]
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -13,6 +13,7 @@ from trtkit.graph.outputs.metrics import TaskScore
 from trtkit.measure.comparison.chart import against_limits
 
 _HEADER = ("output", "largest error", "allowed", "mean error", "verdict")
+_TONES: dict[str, markup.Tone] = {"ok": "good", "unknown": "warn", "FAILED": "bad"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,9 +69,10 @@ class Comparison(Result):
         return "\n".join(filter(None, [*parts, self.task.summary if self.task else "", self.conclusion()]))
 
     def to_html(self) -> str:
-        table = markup.table(_HEADER, self._rows()) + against_limits(self.outputs).to_html() if self.outputs else ""
-        lines = [self.task.summary, self.conclusion()] if self.task else [self.conclusion()]
-        return markup.paragraph(self.headline()) + table + "".join(map(markup.paragraph, lines))
+        rows = [(*row[:-1], markup.status(_TONES[row[-1]], row[-1])) for row in self._rows()]
+        table = markup.table(_HEADER, rows) + against_limits(self.outputs).to_html() if self.outputs else ""
+        lines = [self.headline(), self.task.summary if self.task else "", f"Basis: {self.basis}."]
+        return markup.verdict(markup.VERDICTS[self.verdict], f"Verdict: {self.verdict}.", *lines) + table
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from trtkit import files
@@ -121,7 +122,10 @@ class Evaluation(Result):
 
     def _repr_html_(self) -> str:
         findings = "".join(finding.to_html() for finding in self.report)  # before the pictures, where they are seen
-        return markup.fragment(self._summary() + findings + self._details())
+        return markup.fragment(self._summary() + self._links() + findings + self._details())
+
+    def _written(self) -> list[Path]:
+        return [Path(self.html)] if self.html else []
 
     @property
     def _title(self) -> str:
@@ -175,8 +179,9 @@ class Evaluation(Result):
         header, rows = self._model_table()
         table = markup.table(header[:-1], [row[:-1] for row in rows])
         backends = "; ".join(f"{model.name} by {model.backend}" for model in self.models)
-        table = f'<div style="white-space:nowrap;overflow-x:auto">{table}</div>'
-        return markup.paragraph(self._source()) + table + markup.paragraph(f"Run: {backends}.")
+        table = f'<div class="figures">{table}</div>'
+        tone: markup.Tone = "bad" if not self.passed else "info" if self.max_drop is None else "good"
+        return markup.verdict(tone, self.headline(), self._source()) + table + markup.paragraph(f"Run: {backends}.")
 
     def _details(self) -> str:
         parts = []

@@ -17,7 +17,7 @@ from trtkit.engine import record as records
 from trtkit.engine.load import opened
 from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
-from trtkit.findings import Report, failure, warning
+from trtkit.findings import Finding, Report, TrtkitError, failure, warning
 from trtkit.findings.terminal import plural
 from trtkit.graph import source as sources
 from trtkit.graph.source import Model
@@ -28,6 +28,8 @@ from trtkit.vision.images import as_frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.tasks import TASKS
+
+_NO_ENGINE = ("file-not-found", "no-gpu", "gpu-arch-unsupported")
 
 
 def profile(
@@ -42,9 +44,10 @@ def profile(
     """Time each layer and each stage, and name the bottlenecks.
 
     Args:
-        model: an engine, which runs on the GPU; an ONNX model, which runs in ONNX Runtime on the CPU; a `Detector`,
-            `Segmenter` or `Classifier`; or the JSON that trtexec exported or `trtkit profile --json` printed, as a
-            file, a list or a folder.
+        model: an engine, which runs on the GPU; an ONNX model, which runs in ONNX Runtime on the CPU; a `Deployment`,
+            whose engine is taken if it runs here, and otherwise its ONNX model; a `Detector`, `Segmenter` or
+            `Classifier`; or the JSON that trtexec exported or `trtkit profile --json` printed, as a file, a list or a
+            folder.
         feeds: the input, or for those three the image. By default seeded random input.
         onnx: the model that the engine was built from, to name each layer's nodes and operators. It is found
             automatically if it is next to an engine that trtkit built.
@@ -79,15 +82,32 @@ def profile(
                 raise failure("invalid-argument", f"a {type(model).__name__} takes its shapes from the image")
             return _with_findings(_of_pipeline(model, feeds, runs, reporter), source or _source_of(model.runner))
         reporter.step("load")
-        with opened(model) as runner:  # type: ignore[arg-type]
+        with contextlib.ExitStack() as stack:
+            runner, findings = _runner(model, stack)
             reporter.step("timing each layer")
             times = _of_runner(runner, runner.sample(shapes) if feeds is None else feeds, runs)
+            times = replace(times, report=Report([*findings, *times.report]))
             return _with_findings(times, source or _source_of(runner))
+
+
+def _runner(model: Any, stack: contextlib.ExitStack) -> tuple[Runner, list[Finding]]:
+    """A `Deployment` is an engine and an ONNX model, so it can be profiled even if it has no engine that runs here."""
+    try:
+        return stack.enter_context(opened(model)), []
+    except TrtkitError as problem:
+        if not _is_deployment(model) or problem.code not in _NO_ENGINE:
+            raise
+        message = f"{problem.report[0].message}, so the ONNX model was profiled on the CPU instead"
+        return stack.enter_context(opened(sources.read(model))), [warning(problem.code, message)]
+
+
+def _is_deployment(model: object) -> bool:
+    return isinstance(model, os.PathLike) and isinstance(model, sources.HoldsModel)
 
 
 def is_export(model: object) -> bool:
     """Whether this names JSON to read, by its suffix or its first character, and not a model to run."""
-    if not isinstance(model, str | os.PathLike):
+    if not isinstance(model, str | os.PathLike) or _is_deployment(model):
         return isinstance(model, list | tuple)
     path = Path(model).expanduser()
     if path.suffix.lower() == ".json" or os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)

@@ -167,14 +167,14 @@ class TimeProfile(Result):
         longest = max(layer.ms or 0 for layer in layers) or 1
         rows = "".join(
             f'<tr title="{markup.escape(layer.name)}"><td>'
-            f'<div style="height:1em;width:{80 * (layer.ms or 0) / longest:.0f}px;'
-            f'background:{"#d89000" if layer.reformat else "#2b7bb9"}"></div></td>'
+            f'<div class="bar {"warn" if layer.reformat else "info"}" '
+            f'style="width:{80 * (layer.ms or 0) / longest:.0f}px"></div></td>'
             + "".join(f"<td>{markup.escape(cell)}</td>" for cell in self._cells(layer))
             + "</tr>"
             for layer in layers
         )
         header = "".join(f"<th>{title}</th>" for title in ("", *_HEADER))
-        return f"<table><tr>{header}</tr>{rows}</table>"
+        return f'<div class="scroll"><table><tr>{header}</tr>{rows}</table></div>'
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("name", "backend", "stages", "enqueue_ms", "direct_ms", "graph_ms", "samples_ms")
