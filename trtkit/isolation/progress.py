@@ -39,7 +39,12 @@ _ACTIVITIES = {
     "evaluate": "scoring on the labelled data",
     "reproduce": "reproducing the failure",
     "reduce": "reducing the model",
+    "ladder": "trying other settings",
     "repair": "trying repairs",
+    "other versions": "trying another TensorRT",
+    "watch": "running the command",
+    "gdb": "running it under gdb",
+    "doctor": "checking this machine",
 }
 
 T = TypeVar("T")
