@@ -9,6 +9,7 @@ from tests.support.helpers import ROOT, command, command_json, fails
 from tests.support.log_cases import provoked
 from trtkit import explain
 from trtkit.findings import catalogue, failure
+from trtkit.releases import flavours
 
 LOGS = provoked()
 LOG = LOGS["library"][1]
@@ -104,3 +105,75 @@ def test_the_notebook_extension(tmp_path, monkeypatch):
     outputs = done.stdout.split("=====")[:-1]
     assert [output.count("error[") for output in outputs] == list(cells.values()), done.stdout
     assert "error[engine-version-mismatch]" in outputs[1]
+
+
+@pytest.mark.rtx
+@pytest.mark.skipif(bool(flavours.installed(["tensorrt"])), reason="needs TensorRT-RTX alone")
+def test_the_notebook_extension_names_the_installed_flavour(tmp_path, monkeypatch):
+    pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cells = ["%load_ext trtkit", "import tensorrt as trt", f"!{sys.executable} -c 'import tensorrt'"]
+    done = subprocess.run([sys.executable, "-c", NOTEBOOK, *cells], cwd=ROOT, capture_output=True, text=True)
+    _, own, other, _ = done.stdout.split("=====")
+    assert "this Python has TensorRT-RTX" in own and "help:  use `import tensorrt_rtx as trt`" in own
+    assert "help:  if the log is from this Python" in other
+
+
+def failed_import(module, file="<cell>"):
+    try:
+        exec(compile(f"raise ModuleNotFoundError(\"No module named '{module}'\", name='{module}')", file, "exec"))
+    except ModuleNotFoundError as problem:
+        return problem
+
+
+def pretend_installed(monkeypatch, *present):
+    monkeypatch.setattr(flavours, "_origin", lambda flavour: "__init__.py" if flavour in present else None)
+
+
+@pytest.mark.parametrize(
+    ("module", "present", "use"),
+    [
+        ("tensorrt", ["rtx"], "tensorrt_rtx"),
+        ("tensorrt", ["lean", "rtx"], "tensorrt_rtx"),
+        ("tensorrt", ["lean"], "tensorrt_lean"),
+        ("tensorrt", ["dispatch"], "tensorrt_dispatch"),
+        ("tensorrt_rtx", ["tensorrt"], "tensorrt"),
+        ("tensorrt_lean", ["tensorrt"], "tensorrt"),
+        ("tensorrt_dispatch", ["lean"], "tensorrt_lean"),
+        ("tensorrt", [], None),
+        ("tensorrt", ["tensorrt", "rtx"], None),
+        ("tensorrt_rtx", ["lean"], None),
+        ("tensorrt_lean", ["rtx"], None),
+    ],
+)
+def test_a_failed_import_names_the_flavour_that_can_stand_in(monkeypatch, module, present, use):
+    pretend_installed(monkeypatch, *present)
+    (here,), (pasted,) = explain(failed_import(module)), explain(f"ModuleNotFoundError: No module named '{module}'")
+    assert here.code == pasted.code == "tensorrt-missing"
+    assert f"pip install {module.replace('_', '-')}-cu12" in pasted.help
+    assert "this Python" not in pasted.message
+    if use:
+        assert here.help.startswith(f"use `import {use} as trt`")
+        assert pasted.help.startswith("if the log is from this Python") and f"`import {use} as trt`" in pasted.help
+    else:
+        assert "import" not in here.help + pasted.help
+
+
+def test_an_import_inside_a_package_needs_the_flavour_that_it_names(monkeypatch):
+    pretend_installed(monkeypatch, "rtx")
+    wrapped = ImportError("the export needs TensorRT")
+    wrapped.__cause__ = failed_import("tensorrt", "/env/site-packages/ultralytics/engine.py")
+    assert explain(wrapped)[0].help.startswith("`ultralytics` imports `tensorrt` itself")
+
+
+def test_a_log_with_nothing_known_says_what_was_read(tmp_path):
+    (tmp_path / "run.log").write_text("one\ntwo\nthree\n")
+    (finding,) = explain(tmp_path / "run.log")
+    assert finding.message.endswith("in `run.log`") and finding.evidence.startswith("3 lines, ")
+    assert explain("all is well")[0].evidence.startswith("1 line, ")
+
+
+def test_the_kernel_log_of_a_blackwell_on_the_proprietary_modules():
+    line = "[    5.559842] NVRM: installed in this system requires use of the NVIDIA open kernel modules."
+    (finding,) = explain(f"No devices were found\n{line}")
+    assert finding.code == "no-gpu" and "open kernel modules" in finding.help

@@ -33,11 +33,15 @@ _NODES = (
     r"^name: \"(.{1,200}?)\"",
     r"(?:node number|In node) (\d+)",
 )
+_OPEN_MODULES = (
+    "this GPU runs only with the driver's open kernel modules; "
+    "`trtkit doctor --gpu NAME --os SYSTEM` gives the command that installs them"
+)
 # For the codes named: a pattern, and a template for what it captures.
 _FACTS = (
     ("library-not-found cpp-build-setup", _LIBRARY + r"(?=: cannot|'; dlerror| \(or one)", "`{0}`"),
     ("library-not-found", rf"(?:find|load|locate|open|loading)\b.{{0,80}}?{_LIBRARY}", "`{0}`"),
-    ("library-not-found package-missing", r"No module named '?([\w.]+)", "`{0}`"),
+    ("library-not-found package-missing tensorrt-missing", r"No module named '?([\w.]+)", "`{0}`"),
     ("library-mismatch", r"version [`'](\w{1,20}_[\d.]+)' not found", "needs {0}"),
     ("library-mismatch", r"undefined symbol: (\w{1,120})", "`{0}`"),
     (
@@ -180,6 +184,10 @@ def advice(group: list[Hit], hits: list[Hit]) -> str:
         return "; ".join(filter(None, map(removed_api.replacement, names)))
     if first.rule.code == "gpu-arch-unsupported" and "SM" in first.text:
         return _releases_for(_capability(first.text))
+    if first.rule.code == "no-gpu" and any("open kernel modules" in hit.text for hit in group):
+        return _OPEN_MODULES
+    if first.rule.code == "tensorrt-missing" and (flavour := re.search(r"named '?tensorrt_(\w+)", first.text)):
+        return f"`python -m pip install tensorrt-{flavour[1]}-cu12`, or tensorrt-{flavour[1]}-cu13 from driver 580"
     if first.rule.code == "unsupported-op":
         return known_names.OPERATOR_ADVICE.get(_operator(first, hits), "")
     if first.rule.code == "library-not-found":

@@ -17,7 +17,8 @@ from typing import IO, Any
 
 from trtkit import files, logs
 from trtkit.findings import Report, TrtkitError, catalogue, failure, note
-from trtkit.logs import trtexec
+from trtkit.findings.terminal import plural
+from trtkit.logs import flavours, trtexec
 from trtkit.logs.trtexec.advice import review
 from trtkit.releases.trtexec_flags import parse_version
 
@@ -54,7 +55,7 @@ def explain(
     if isinstance(source, TrtkitError):
         return source.report
     if isinstance(source, BaseException):
-        return _explain_text(traceback.format_exception(source), "the exception", target)
+        return _explain_text(traceback.format_exception(source), "the exception", target, source)
     if isinstance(source, str):
         word = source.strip() if len(source) < 4096 else ""
         if word in catalogue.entries():
@@ -103,7 +104,7 @@ def _explain_file(path: Path, target: str | None) -> Report:
         raise failure("file-unreadable", f"`{path}` cannot be read: {problem}") from None
 
 
-def _explain_text(pieces: Iterable[str], name: str, target: str | None) -> Report:
+def _explain_text(pieces: Iterable[str], name: str, target: str | None, raised: BaseException | None = None) -> Report:
     rest: Iterator[str] = iter(pieces)
     head = list(itertools.islice(rest, 2))
     start = "".join(piece[:30_000] for piece in head)
@@ -115,6 +116,23 @@ def _explain_text(pieces: Iterable[str], name: str, target: str | None) -> Repor
         raise failure("file-unreadable", f"{name} is not text, so it is not a log", help=advice)
     if trtexec.is_command(start):
         return review(start, target)
+    log = _LineCounter(itertools.chain(head, rest))
+    if found := logs.diagnose_pieces(log):
+        return Report(flavours.with_stand_in(found, raised))
+    message = f"no error or known warning was found in {name}"
+    evidence = f"{plural(log.count, 'line')}, searched for messages of TensorRT, CUDA, ONNX, torch, pip and compilers"
     advice = "if the run failed, give its whole output, with standard error"
-    nothing = note("nothing-recognised", "no error or known warning was found", help=advice)
-    return Report(logs.diagnose_pieces(itertools.chain(head, rest)) or [nothing])
+    return Report([note("nothing-recognised", message, evidence=evidence, help=advice)])
+
+
+class _LineCounter:
+    def __init__(self, pieces: Iterable[str]) -> None:
+        self._pieces, self.count = pieces, 0
+
+    def __iter__(self) -> Iterator[str]:
+        last = "\n"
+        for piece in self._pieces:
+            self.count += piece.count("\n")
+            last = piece[-1:] or last
+            yield piece
+        self.count += last != "\n"

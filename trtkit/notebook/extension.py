@@ -12,6 +12,7 @@ from typing import Any
 
 from trtkit import logs
 from trtkit.findings import Report, TrtkitError
+from trtkit.logs import flavours
 
 _MAX_CHARACTERS = 1 << 20  # kept from the end of a cell's output
 # Ordinary Python mistakes, whose traceback already says all that trtkit could.
@@ -68,7 +69,7 @@ class _CellWatcher:
         if isinstance(problem, TrtkitError | KeyboardInterrupt) or not (problem is not None or command_failed):
             return
         raised = traceback.format_exception(problem) if problem is not None else []
-        found = logs.diagnose_pieces([*self.output.copy(), "\n", *raised])
+        found = flavours.with_stand_in(logs.diagnose_pieces([*self.output.copy(), "\n", *raised]), problem)
         if found and found[0].severity == "error" and found[0].code not in _SELF_EXPLANATORY:
             from IPython.display import display
 

@@ -76,6 +76,7 @@ RULES = (
         export running on cpu but must be on gpu
         cuda unknown error - this may be due
         kernel driver does not appear to be running
+        requires use of (the )?nvidia open kernel modules
         nvrm: xid … fallen off the bus
         failed to initialize nvml: (unknown error|gpu access blocked)
     """, cuda_errors=(34, 38, 46, 100, 101)),
@@ -285,9 +286,9 @@ RULES = (
         partially initialized module '(tensorrt|onnx|pycuda)'
         module 'tensorrt' has no attribute '(logger|builder|runtime|__version__)'
     """),
-    Rule(Role.CAUSE, "tensorrt-missing", "this Python has no TensorRT",
+    Rule(Role.CAUSE, "tensorrt-missing", "the Python that ran this has no such TensorRT module",
          "`python -m pip install tensorrt-cu12`, or tensorrt-cu13 from driver 580; on Jetson, create the "
-         "environment with --system-site-packages", r"no module named '?tensorrt\b"),
+         "environment with --system-site-packages", r"no module named '?tensorrt(_rtx|_lean|_dispatch)?\b"),
     Rule(Role.CAUSE, "removed-api", "trtexec does not know an option",
          "give the command to `trtkit explain`, which rewrites it for the installed version", r"unknown option: -"),
     Rule(Role.CAUSE, "removed-api", "the code uses a name that this version does not have",
