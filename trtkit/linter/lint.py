@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trtkit.engine import profiles
 from trtkit.engine.errors import NodeLocator
-from trtkit.files import PathLike, plugin_files, scratch_folder
+from trtkit.files import PATHS, PathLike, plugin_files, scratch_folder
 from trtkit.findings import Finding, Report, TrtkitError, failure, note, warning
 from trtkit.findings.report import as_warning
 from trtkit.graph import initializers, traversal, validation
@@ -20,10 +20,11 @@ from trtkit.graph import source as sources
 from trtkit.graph.samples import guess_shapes
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Outcome
-from trtkit.isolation.progress import Progress
-from trtkit.linter import merge
+from trtkit.isolation.progress import Reporter, reporting
+from trtkit.linter import checks, merge
 from trtkit.linter.merge import Verdict
-from trtkit.releases import targets
+from trtkit.linter.result import LintReport
+from trtkit.releases import flavours, targets
 from trtkit.releases.targets import Target
 
 JUDGES = ("builder", "parser", "tables")
@@ -40,7 +41,7 @@ def lint(
     shape_values: profiles.Shapes = None,
     plugins: Iterable[PathLike] = (),
     timeout: float | None = 60,
-) -> Report:
+) -> LintReport:
     """Check whether a model will build, and run correctly, on a TensorRT version. That version need not be installed.
 
     Args:
@@ -54,7 +55,8 @@ def lint(
         timeout: seconds to wait for the installed TensorRT, or None for no limit.
 
     Returns:
-        A `Report`. An error means that the model will not build; a file that is not valid ONNX is one such error.
+        A `LintReport`: a `Report` that also says what was checked, for which TensorRT, and by what. An error means that
+        the model will not build; a file that is not valid ONNX is one such error.
 
     Raises:
         TrtkitError: `file-not-found` for a missing model, `invalid-argument` for an unknown target or judge,
@@ -67,28 +69,30 @@ def lint(
         >>> report = trtkit.lint(examples.mnist_layernorm_model(), "8.5", judge="tables")
         >>> report.ok, report[0].code, report[0].where
         (False, 'unsupported-op', 'node `/norm/LayerNormalization` (LayerNormalization)')
+        >>> report.target, report.judge
+        ('TensorRT 8.5', 'tables')
     """
     tensorrt, libraries = targets.resolve(target), plugin_files(plugins)
     ranges, values = profiles.parse(shapes), profiles.parse(shape_values)
     _check_arguments(tensorrt, judge, timeout)
-    try:
-        source = sources.read(model)
-    except TrtkitError as problem:
-        if problem.code != "onnx-invalid":
-            raise
-        return problem.report
-    if too_large := validation.extent(source.proto):
-        return Report(too_large)
-    findings = structural(source)
-    valid = Report(findings).ok
-    if valid and (ranges or values):
-        Report(item for item in profiles.check(source, ranges, values) if item.code != "profile-missing").require()
-    reason = _reason_to_skip_tensorrt(source, tensorrt, judge)
-
-    with scratch_folder() as folder, ThreadPoolExecutor(1) as pool:
-        path, stop = source.on_disk(folder), threading.Event()
+    with reporting("lint") as progress:
+        progress.step("read")
+        try:
+            source = sources.read(model)
+        except TrtkitError as problem:
+            if problem.code != "onnx-invalid":
+                raise
+            name = Path(model).name if isinstance(model, PATHS) else "the model"
+            return LintReport(problem.report, name, tensorrt.title, checks.refused("it cannot be read as ONNX"))
+        progress.step("check")
+        if too_large := validation.extent(source.proto):
+            return LintReport(too_large, source.name, tensorrt.title, checks.refused(too_large[0].message))
+        findings = structural(source)
+        valid = Report(findings).ok
+        if valid and (ranges or values):
+            Report(item for item in profiles.check(source, ranges, values) if item.code != "profile-missing").require()
+        reason = _reason_to_skip_tensorrt(source, tensorrt, judge)
         request = {
-            "model": path,
             "flavour": tensorrt.flavour,
             "precision": source.precision,
             "build": judge != "parser",
@@ -97,25 +101,53 @@ def lint(
             "guesses": guess_shapes(source),
             "plugins": libraries,
         }
-        future = None
-        if valid and not reason:
-            job = "trtkit.linter.builder_check:job"
-            future = pool.submit(process.run, job, request, timeout=timeout, progress=_cancel_on(stop))
-        try:
-            predicted = _from_tables(source, path, tensorrt, external=valid and source.path is not None)
-            outcome = future.result() if future else None
-        finally:
-            stop.set()
+        predicted, outcome = _ask(source, tensorrt, request if valid and not reason else None, timeout, valid, progress)
+
+    graph = checks.of_graph(findings, _node_count(source), traversal.opset(source.proto))
     if outcome is not None:
         if (verdict := _verdict(outcome, source, tensorrt, required=judge is not None)) is not None:
-            return merge.grouped([*merge.merge(predicted, verdict, tensorrt.title), *findings])
+            title = f"{flavours.TITLES[tensorrt.flavour]} {flavours.installed_version(tensorrt.flavour)}".strip()
+            guessed = any(name not in (ranges[0] if ranges else {}) for name in guess_shapes(source)[0])
+            done = [
+                graph,
+                checks.of_tables(predicted, tensorrt.title, overruled=Report(verdict.findings).ok),
+                *checks.of_tensorrt(verdict, outcome.stage, title, guessed=guessed),
+            ]
+            merged = merge.grouped([*merge.merge(predicted, verdict, tensorrt.title), *findings])
+            return LintReport(merged, source.name, title, done)
         reason = outcome.diagnose(tensorrt.title)[0].message
     if reason:
         message = f"checked against the support tables only, without running {tensorrt.title}"
         findings.append(note("check-skipped", message, evidence=reason))
     if libraries:
         predicted = [_allow_for_plugins(finding) for finding in predicted]
-    return merge.grouped([*findings, *predicted])
+    why = f"{tensorrt.title} was not run: {reason}" if reason else checks.INVALID
+    done = [graph, checks.of_tables(predicted, tensorrt.title), *checks.without_tensorrt(why)]
+    return LintReport(merge.grouped([*findings, *predicted]), source.name, tensorrt.title, done)
+
+
+def _ask(
+    source: sources.Source,
+    target: Target,
+    request: dict[str, Any] | None,
+    timeout: float | None,
+    valid: bool,
+    progress: Reporter,
+) -> tuple[list[Finding], Outcome | None]:
+    """What the tables predict and, given a `request` for it, how TensorRT ended. The two children run at once."""
+    with contextlib.ExitStack() as stack:
+        path, builder = source.on_disk(stack.enter_context(scratch_folder())), None
+        started = time.monotonic()
+        if request:
+            job, folder = "trtkit.linter.builder_check:job", stack.enter_context(scratch_folder())
+            builder = stack.enter_context(process.start(job, {**request, "model": path}, folder, None, {}))
+        progress.step("lint")
+        predicted = _from_tables(source, path, target, external=valid and source.path is not None)
+        if builder is None:
+            return predicted, None
+        spent = time.monotonic() - started
+        outcome = builder.wait(timeout=timeout and timeout - spent, progress=progress)
+        return predicted, replace(outcome, seconds=outcome.seconds + spent)
 
 
 def structural(source: sources.Source) -> list[Finding]:
@@ -150,16 +182,6 @@ def _reason_to_skip_tensorrt(source: sources.Source, target: Target, judge: str 
 
 def _node_count(source: sources.Source) -> int:
     return sum(1 for _ in traversal.all_nodes(source.proto))
-
-
-def _cancel_on(stop: threading.Event) -> Callable[[Progress], None]:
-    """A progress callback that stops a child process started from another thread, which Ctrl-C does not reach."""
-
-    def check(_: Progress) -> None:
-        if stop.is_set():
-            raise InterruptedError
-
-    return check
 
 
 def _from_tables(source: sources.Source, path: Path, target: Target, *, external: bool) -> list[Finding]:
