@@ -5,6 +5,7 @@ Each row names its `sources`. A field listed in the row's `unconfirmed` may lead
 
 from __future__ import annotations
 
+import difflib
 import functools
 import json
 import re
@@ -44,13 +45,17 @@ class Release(Row):
 
 @dataclass(frozen=True)
 class Architecture(Row):
+    """`pattern` matches the names of its GPUs, and `cards` are the common ones."""
+
     capability: str
     name: str
     pattern: str
+    cards: list[str]
     first_cuda: str
     last_cuda: str = ""
     first_tensorrt: str = ""
     last_tensorrt: str = ""
+    last_driver: str = ""
     jetson: bool = False
 
 
@@ -100,14 +105,42 @@ def architecture(capability: str) -> Architecture | None:
 
 def capability_of(gpu: str) -> str:
     """From a product name, "8.6" or "sm_86"; empty for a name that is not known."""
-    text = " ".join(re.sub(r"[_-]", " ", gpu.lower()).split())
-    if match := re.fullmatch(r"(?:sm|cc|compute)? ?(\d\d?)\.(\d)|(?:sm|compute) ?(\d\d?)(\d)a?", text):
+    text = _plain(gpu)
+    numbers = r"(?:sm|cc|compute(?: cap(?:ability)?)?)? ?(\d\d?)\.(\d)|(?:sm|compute) ?(\d\d?)(\d)[af]?"
+    if match := re.fullmatch(numbers, text):
         return ".".join(filter(None, match.groups()))
-    text = re.sub(r"\b(rtx|gtx|gt|tesla)(?=[a-z]?\d)", r"\1 ", text)
-    text = re.sub(r"(?<=\d)(ti|super|s(?<=\d{4}s))\b", r" \1", text)
+    if is_other_vendor(gpu):
+        return ""
+    if series := re.fullmatch(r"(rtx|gtx) (\d\d)(?:xx|00 series| ?series)?", text):
+        text = f"{series[1]} {series[2]}60"
     # Newest first, so that "Orin Nano" is an Orin.
     rows = (row for row in reversed(architectures()) if re.search(rf"\b(?:{row.pattern})\b", text))
     return next((row.capability for row in rows), "")
+
+
+def _plain(gpu: str) -> str:
+    """In lower case, without the brand or a UUID, and with a space between the parts of the name."""
+    text = re.sub(r"\(uuid.*|gpu-[0-9a-f-]{8,}|\((?:r|tm)\)|nvidia|geforce|[_®™-]", " ", gpu.lower())
+    text = re.sub(r"\b(rtx ?pro|rtx|gtx|gt|tesla)(?=[a-z]?\d)", r"\1 ", text).replace("rtxpro", "rtx pro")
+    text = re.sub(r"(?<=\d)(?=ti|super|laptop|mobile|ada|nvl|sxm|pcie)|(?<=\d{4})(?=[sm]\b)", " ", text)
+    return " ".join(re.sub(r"jetson|agx|orin|xavier", r"\g<0> ", text).split())
+
+
+def is_other_vendor(gpu: str) -> bool:
+    words = r"\b(amd|radeon|rx ?\d{3,4}|instinct|intel|arc|iris|apple|m[1-5]|adreno|mali|tpu)\b"
+    return bool(re.search(words, gpu.lower())) and not re.search("nvidia|geforce|rtx|gtx", gpu.lower())
+
+
+def cards() -> list[str]:
+    """Common GPUs to suggest, newest architecture first."""
+    return [card for row in reversed(architectures()) for card in row.cards]
+
+
+def similar_cards(gpu: str) -> list[str]:
+    """Up to three common GPUs that an unknown name may stand for, the likeliest first."""
+    text, names = _plain(gpu), {_plain(card): card for card in cards()}
+    of_family = [row.cards[-1] for row in reversed(architectures()) if text in row.name.lower().split()]
+    return of_family[:3] or [names[name] for name in difflib.get_close_matches(text, names, cutoff=0.7)]
 
 
 @functools.cache
