@@ -4,8 +4,10 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 import time
 import venv
 from pathlib import Path
@@ -60,6 +62,7 @@ class Environment:
 @pytest.fixture
 def env(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     return Environment(tmp_path / "env")
 
 
@@ -137,6 +140,8 @@ def test_a_broken_tensorrt_gets_its_cause_and_nothing_else(env, damage, code, te
     assert [finding.code for finding in report.errors] == [code], report
     assert text in str(report[0])
     assert report[0].help
+    assert (report.verdict.tone, report.verdict.ready["build"].state) == ("bad", "no")
+    assert report.verdict.ready["build"].reason == report[0].message
     assert set(report.codes) <= set(catalogue.entries())
 
 
@@ -144,7 +149,7 @@ def test_the_unbroken_links_get_no_error(env):
     report = env.doctor()
     assert env.imports()
     assert report.ok, report
-    assert "package-missing" in report.codes
+    assert "numpy, onnx and onnxruntime are not" in next(item for item in report if "numpy" in item.message).message
 
 
 def test_wheels_for_two_cudas(env):
@@ -173,6 +178,7 @@ def test_libraries_off_the_path_get_a_command_that_works(env, tmp_path, monkeypa
     assert finding.code == "library-not-found"
     assert not env.imports()
     assert env.imports(prelude=finding.help)
+    assert env.doctor().verdict.next.command == finding.help
 
 
 @pytest.mark.parametrize("name", ["tensorrt.py", "tensorrt_rtx/__init__.py"])
@@ -215,7 +221,10 @@ def test_no_tensorrt_is_no_error(env):
 
 @pytest.mark.parametrize(("program", "code"), [("absent", "python-unusable"), ("/bin/true", "child-failed")])
 def test_an_interpreter_that_is_none_is_a_finding(program, code):
-    assert trtkit.doctor(interpreter=program).codes == [code]
+    report = trtkit.doctor(interpreter=program)
+    assert report.codes == [code]
+    assert {ability.state for ability in report.verdict.ready.values()} == {"unknown"}
+    assert repr(report).startswith(f"This Python could not be examined.\nThis is about the Python at `{program}`")
 
 
 @pytest.mark.skipif(find_gpu() is not None, reason="needs a machine with no GPU")
@@ -244,3 +253,75 @@ def test_without_the_trial_it_is_quick():
         return min(time.monotonic() - started, sum(os.times()[:4]) - before)  # CPU time stands in on a busy machine
 
     assert any(spent() < 3 for _ in range(3))
+
+
+def shell(line, **options):
+    return subprocess.run(["bash", "-ec", line], capture_output=True, text=True, **options)
+
+
+@pytest.mark.skipif(find_gpu() is not None, reason="needs a machine with no GPU")
+def test_the_next_commands_of_this_machine_work(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    quick = trtkit.doctor(trial=False).verdict
+    assert quick.title == "Likely ready to build TensorRT engines, but not to run them"
+    data = json.loads(shell(quick.next.command + " --json").stdout)
+    assert data["verdict"] == "Ready to build TensorRT engines, but not to run them"
+    assert [data["ready"][task]["state"] for task in ("build", "run", "check", "course")] == ["yes", "no", "yes", "no"]
+    done = shell(data["next"]["command"])
+    assert done.returncode == 0, done.stdout
+    assert list(tmp_path.glob("*/*.engine"))
+
+
+def test_a_python_without_pip_is_given_pip_first(env):
+    prepare, install = env.doctor().verdict.next.command.splitlines()
+    assert install == f"{env.python} -m pip install numpy onnx onnxruntime"
+    assert shell(f"{env.python} -m pip --version").returncode != 0
+    assert shell(f"{prepare}; {env.python} -m pip --version").returncode == 0
+    assert env.doctor().verdict.next.command == install
+
+
+def test_a_python_without_trtkit_is_not_told_to_run_it(env):
+    for module, pattern in [("numpy", "numpy*"), ("onnx", "onnx"), ("onnxruntime", "onnxruntime")]:
+        env.link(module, pattern)
+    env.link("ml_dtypes", "ml_dtypes*")
+    site = Path(importlib.util.find_spec("onnx").origin).parents[1]
+    for name in ("google", "typing_extensions.py"):
+        (env.site / name).symlink_to(site / name)
+    report = env.doctor()
+    assert report.verdict.ready["build"].state == "yes", report
+    assert shell(report.verdict.next.command).stdout.strip() == report.snapshot.module("tensorrt_rtx").version
+
+
+def test_the_command_names_all_that_trtkit_lacks(env):
+    variables = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = shell(f"{env.python} -B -m trtkit doctor --json", env=variables)
+    assert {"numpy", "tqdm", "matplotlib", "pillow"} <= set(json.loads(done.stdout)["next"]["command"].split())
+
+
+def test_each_probe_is_announced_in_the_callers_thread():
+    steps = []
+    trtkit.doctor(progress=lambda step: steps.append((step.activity, threading.current_thread())))
+    said = [activity for activity, _ in steps]
+    assert said[0] == "checking this machine: Python and its packages"
+    assert any("importing" in activity for activity in said)
+    assert any(activity.startswith("building the engine") for activity in said)
+    assert {thread for _, thread in steps} == {threading.current_thread()}
+    steps.clear()
+    trtkit.doctor(gpu="T4", progress=steps.append)
+    assert steps == []
+
+
+def test_ctrl_c_ends_a_hanging_probe_at_once(env):
+    env.edit("tensorrt_rtx_libs/__init__.py", lambda content: content + b"\nctypes.CDLL(None).pause()\n")
+    earlier, sent = set(psutil.Process().children()), []
+
+    def interrupt(step):
+        if "tensorrt_rtx" in step.detail:
+            sent.append(time.monotonic())
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(KeyboardInterrupt):
+        env.doctor(progress=interrupt)
+    assert time.monotonic() - sent[0] < 0.8
+    assert set(psutil.Process().children()) <= earlier

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from trtkit.environment import commands
+from trtkit.environment import commands, drivers
 from trtkit.environment.rules import conflicts
 from trtkit.environment.rules.conflicts import Conflict
 from trtkit.environment.setups import Setup
@@ -55,8 +55,8 @@ def requirements(choice: Setup) -> list[str]:
     return [f"{choice.module.replace('_', '-')}-cu{major(choice.cuda)}=={release.version}.*"]
 
 
-def install(setup: Setup, *, keep_release: bool = False) -> str:
-    """The steps from this set-up to one that works."""
+def install(setup: Setup, *, keep_release: bool = False, with_driver: bool = False) -> str:
+    """The steps from this set-up to one that works. `with_driver` includes a driver even if none is in the way."""
     if setup.jetson:
         pack = compatibility.jetpack(setup.l4t)
         own = f"JetPack {pack.version} comes with TensorRT {pack.tensorrt}" if pack else "JetPack decides the version"
@@ -68,11 +68,11 @@ def install(setup: Setup, *, keep_release: bool = False) -> str:
         return "no TensorRT on PyPI suits this machine; NVIDIA's containers bring their own system libraries"
     release = choice.releases[-1]
     steps = [f"use {choice.title} for CUDA {major(choice.cuda)}:"]
-    if (setup.driver or setup.driver_cuda) and not (choice.driver or choice.driver_cuda):
-        steps.append(commands.update_driver(setup, driver_for(choice)))
+    if (with_driver or setup.driver or setup.driver_cuda) and not (choice.driver or choice.driver_cuda):
+        steps.append(drivers.install(setup, driver_for(choice)))
     if setup.python and not choice.python and release.python:
         steps += [commands.new_python(release.python[1]), "conda activate tensorrt"]
-        setup = replace(setup, executable="python")
+        setup = replace(setup, executable="python", installer="pip")
     elif setup.packages and choice.module == setup.module:
         steps.append(commands.pip(setup, "uninstall", "-y", *setup.packages))
     if setup.os == "windows" and setup.os not in release.pip:
@@ -80,7 +80,7 @@ def install(setup: Setup, *, keep_release: bool = False) -> str:
         steps.append("put their DLLs on PATH, and pip install the wheel in the zip's `python` folder")
     else:
         steps.append(commands.pip(setup, "install", *requirements(choice)))
-    return "\n".join(steps)
+    return "\n".join(dict.fromkeys("\n".join(steps).split("\n")))
 
 
 def driver_for(choice: Setup) -> str:
@@ -101,7 +101,7 @@ def findings(setup: Setup) -> list[Finding]:
 
 def _fix(setup: Setup, conflict: Conflict) -> str:
     if conflict.remedy == "driver":
-        update, choice = commands.update_driver(setup, conflict.needed), best(setup)
+        update, choice = drivers.install(setup, conflict.needed), best(setup)
         keeps_driver = choice is not None and (choice.driver or choice.driver_cuda)
         return f"{install(setup, keep_release=True)}\nor {update}" if keeps_driver else update
     if conflict.remedy == "cudnn" and setup.os == "linux" and not setup.jetson:
@@ -112,5 +112,7 @@ def _fix(setup: Setup, conflict: Conflict) -> str:
     if conflict.remedy == "python":
         return f"{commands.new_python(conflict.needed)}\nor {install(setup)}"
     if conflict.code == "version-untested" and setup.gpu and not setup.capability:
-        return "give its compute capability instead, which `nvidia-smi --query-gpu=compute_cap --format=csv` prints"
+        close = " or ".join(f'"{card}"' for card in compatibility.similar_cards(setup.gpu))
+        number = "give its compute capability instead, which `nvidia-smi --query-gpu=compute_cap --format=csv` prints"
+        return f"did you mean {close}? Otherwise {number}" if close else number
     return install(setup, keep_release=conflict.remedy == "cuda") if conflict.remedy else ""

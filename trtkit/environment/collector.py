@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trtkit.environment.snapshot import MODULES, REQUIRED, Driver, Gpu, ImportStatus, Module, Snapshot, Tool, Trial
 from trtkit.environment.storage import restore
-from trtkit.files import PathLike
+from trtkit.files import PathLike, scratch_folder
 from trtkit.findings import TrtkitError, error
 from trtkit.isolation import process
 from trtkit.isolation.outcome import Outcome
@@ -20,6 +21,8 @@ from trtkit.releases.versions import before
 
 PROBE_SECONDS = 20.0
 _TRIAL_SECONDS = 300.0
+_POLL_SECONDS = 0.05
+_PROBES = {"survey": "Python and its packages", "gpus": "the NVIDIA driver", "tools": "compilers and other tools"}
 _FLAVOURS = {"tensorrt": "tensorrt", "tensorrt_rtx": "rtx"}
 
 
@@ -36,7 +39,8 @@ class _Prober:
     def run(self, probe: str, **arguments: Any) -> Outcome:
         job = f"trtkit.environment.probes.{probe}:probe"
         try:
-            return process.run(job, arguments, timeout=self.timeout, python=self.interpreter, progress=self._check)
+            with scratch_folder() as folder, process.start(job, arguments, folder, self.interpreter, {}) as child:
+                return child.wait(timeout=self.timeout, progress=self._check, interval=_POLL_SECONDS)
         except TrtkitError as problem:
             findings = problem.report.findings
         except OSError as problem:  # no working folder
@@ -68,21 +72,32 @@ def collect(
     *,
     modules: Iterable[str] = MODULES,
     tools: bool = True,
+    announce: Callable[[str], None] = lambda subject: None,
 ) -> Snapshot:
-    """The facts about this machine, as `interpreter` sees them. Of `modules`, all but torch are really imported."""
+    """The facts about this machine, as `interpreter` sees them. Of `modules`, all but torch are really imported.
+
+    `announce` is told, in the caller's thread, what is being waited for.
+    """
     prober = _Prober(interpreter, timeout)
     probes = ["survey", "gpus", "tools"] if tools else ["survey", "gpus"]
     with ThreadPoolExecutor(len(MODULES)) as pool:
         try:
             jobs = {name: pool.submit(prober.run, name) for name in probes}
+            _wait({_PROBES["survey"]: jobs["survey"]}, announce)
             survey = jobs["survey"].result()
             snapshot = restore(Snapshot, survey.value) if survey.status == "ok" else Snapshot()
             shadows = {name.partition(".")[0]: item.shadow for name, item in snapshot.modules.items() if item.shadow}
             present = [name for name in modules if snapshot.module(name).status == "found" and name != "torch"]
             groups = [[name] for name in present if name in TENSORRTS]  # two flavours must not share a process
             groups.append([name for name in present if name not in TENSORRTS])
-            for results in pool.map(lambda names: prober.imports(names, shadows), groups):
-                for name, module in results.items():
+            imports = {
+                f"importing {', '.join(names)}": pool.submit(prober.imports, names, shadows)
+                for names in groups
+                if names
+            }
+            _wait({**{_PROBES[name]: job for name, job in jobs.items()}, **imports}, announce)
+            for results in imports.values():
+                for name, module in results.result().items():
                     located = snapshot.modules[name]
                     snapshot.modules[name] = replace(module, file=located.file, shadow=located.shadow)
             outcomes = {name: job.result() for name, job in jobs.items()}
@@ -100,13 +115,23 @@ def collect(
     return snapshot
 
 
+def _wait(jobs: dict[str, Future[Any]], announce: Callable[[str], None]) -> None:
+    """Announces each job for as long as it is waited for, once a second."""
+    for subject, job in jobs.items():
+        while not job.done():
+            announce(subject)
+            until = time.monotonic() + 1
+            while not job.done() and time.monotonic() < until:
+                wait([job], _POLL_SECONDS)  # short, because Ctrl-C does not end a wait on Windows
+
+
 def run_trial(
     snapshot: Snapshot, interpreter: PathLike | None, timeout: float, progress: Callable[[Progress], None] | None
 ) -> Trial:
     """Build a tiny engine with the TensorRT that trtkit would use and, given a GPU, run it."""
-    name = next((name for name in snapshot.tensorrts if name in _FLAVOURS), "")
-    if reason := _skip_reason(snapshot, name):
+    if reason := reason_to_skip_trial(snapshot):
         return Trial("skipped", reason)
+    name = builder_of(snapshot)
     title = f"{TENSORRTS[name]} {snapshot.module(name).version}"
     run = bool(snapshot.gpus) and snapshot.module("cuda.bindings").status == "ok"
     try:
@@ -128,7 +153,18 @@ def run_trial(
     return Trial("built", f"{title} built a tiny engine; running it needs {lacking}", seconds)
 
 
-def _skip_reason(snapshot: Snapshot, name: str) -> str:
+def built_in(trial: Trial) -> bool:
+    """Whether the trial got as far as an engine."""
+    return trial.status in ("built", "passed") or (trial.status == "failed" and trial.detail.endswith("the run stage"))
+
+
+def builder_of(snapshot: Snapshot) -> str:
+    """The import name of the TensorRT that trtkit builds with; empty if there is none."""
+    return next((name for name in snapshot.tensorrts if name in _FLAVOURS), "")
+
+
+def reason_to_skip_trial(snapshot: Snapshot) -> str:
+    name = builder_of(snapshot)
     if not name:
         return "no TensorRT with a builder is installed"
     for needed in (name, "numpy", "onnx"):

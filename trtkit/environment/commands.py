@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shlex
+from dataclasses import replace
 
 from trtkit.environment.setups import Setup
-from trtkit.releases.versions import major
+
+_PROGRAMS = r"sudo|conda|uv|winget|mv|move|export|unset|Remove-Item|\$env:PATH|python3?|\.venv/bin/python"
 
 
 def quoted(setup: Setup, word: str) -> str:
+    word = re.sub(r"[\r\n]", "?", word)  # so that no name can start a line of its own
     if setup.os == "windows":
         return word if re.fullmatch(r"[\w.:\\/~-]+", word) else '"' + re.sub(r'["%$`]', "", word) + '"'
     if word.startswith("~/"):
@@ -17,11 +21,23 @@ def quoted(setup: Setup, word: str) -> str:
     return f'"{word}"' if re.fullmatch(r"[\w.-]+[=<>][\w.*<>=,]+", word) else shlex.quote(word)
 
 
+def python(setup: Setup, *words: str) -> str:
+    program = quoted(setup, setup.executable)
+    if setup.os == "windows" and program != setup.executable:  # PowerShell would only print a quoted path
+        program = "python"
+    return " ".join([program, *(quoted(setup, word) for word in words)])
+
+
 def pip(setup: Setup, *words: str) -> str:
-    python = quoted(setup, setup.executable)
-    if setup.os == "windows" and python != setup.executable:  # PowerShell would only print a quoted path
-        python = "python"
-    return " ".join([python, "-m", "pip", *(quoted(setup, word) for word in words)])
+    """One line, or two where pip or an environment has to be made first."""
+    if setup.installer == "uv":
+        arguments = [words[0], "--python", setup.executable, *(word for word in words[1:] if word != "-y")]
+        return " ".join(["uv pip", *(quoted(setup, word) for word in arguments)])
+    if setup.installer == "venv" and words[0] == "install":
+        inside = replace(setup, executable=".venv/bin/python", installer="pip")
+        return f"{python(setup, '-m', 'venv', '--system-site-packages', '.venv')}\n{pip(inside, *words)}"
+    line = python(setup, "-m", "pip", *words)
+    return f"{python(setup, '-m', 'ensurepip')}\n{line}" if setup.installer == "ensurepip" else line
 
 
 def reinstall(setup: Setup, *requirements: str) -> str:
@@ -38,19 +54,22 @@ def rename(setup: Setup, path: str, new: str) -> str:
     return f"{'move' if setup.os == 'windows' else 'mv -i'} {quoted(setup, path)} {quoted(setup, new)}"
 
 
-def update_driver(setup: Setup, version: str = "") -> str:
-    what = f"NVIDIA driver {version} or later" if version else "the NVIDIA driver"
-    if setup.wsl:
-        return f"install {what} in Windows, not inside WSL, from https://www.nvidia.com/drivers; then: wsl --shutdown"
-    if setup.os == "windows":
-        return f"install {what} from https://www.nvidia.com/drivers"
-    branch = f" nvidia:{max(int(major(version)), 580)}" if version else ""
-    where = " on the host, not in the container" if setup.container else ""
-    return f"install {what}{where}, and reboot; on Ubuntu:\nsudo ubuntu-drivers install{branch}"
-
-
 def new_python(version: str) -> str:
     return f"conda create -n tensorrt python={version}"
+
+
+def first_step(setup: Setup, advice: str) -> tuple[str, str]:
+    """The sentences that open a finding's help, and the commands that follow them. Alternatives are left out."""
+    lines = advice.partition("\nor ")[0].split("\n")
+    sentences = list(itertools.takewhile(lambda line: not _is_command(setup, line), lines))
+    found = itertools.takewhile(lambda line: _is_command(setup, line), lines[len(sentences) :])
+    command = "\n".join(dict.fromkeys(found))
+    by_hand = command and sentences and not sentences[-1].endswith(":")
+    return "; ".join(line.rstrip(":") for line in sentences) + ("; then" if by_hand else ""), command
+
+
+def _is_command(setup: Setup, line: str) -> bool:
+    return bool(re.match(rf"(?:{_PROGRAMS}|{re.escape(python(setup))}) ", line))
 
 
 def split(path: str) -> tuple[str, str]:

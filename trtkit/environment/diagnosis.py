@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from trtkit.environment import advice, commands, setups
-from trtkit.environment.rules import conflicts, device, duplicates, imports, toolchain
+from trtkit.environment.rules import device, duplicates, imports, toolchain
 from trtkit.environment.setups import Setup
 from trtkit.environment.snapshot import Snapshot
-from trtkit.findings import Finding, as_warning, note, warning
+from trtkit.findings import Finding, as_warning, warning
 from trtkit.releases.flavours import TENSORRTS
-from trtkit.releases.versions import before, major
+from trtkit.releases.versions import before
 
 
 def machine(snapshot: Snapshot) -> list[Finding]:
@@ -34,7 +34,8 @@ def machine(snapshot: Snapshot) -> list[Finding]:
     if not any(finding.severity == "error" for finding in findings):  # otherwise it only shows their effect
         findings += [replace(finding, help=finding.help or _RETRY) for finding in snapshot.trial.findings]
     setup = setups.of(snapshot)
-    for rule in (imports.others, duplicates.duplicates, toolchain.jetpack, toolchain.cuda_users, toolchain.cpp):
+    findings += [*imports.others(snapshot, setup), *duplicates.duplicates(snapshot, setup), *toolchain.jetpack(setup)]
+    for rule in (toolchain.cuda_users, toolchain.pycuda, toolchain.cpp):
         findings += rule(snapshot, setup)
     return findings
 
@@ -54,7 +55,7 @@ def flavour(snapshot: Snapshot, name: str, gpu: int = 0) -> list[Finding]:
     findings = [finding for finding in predicted if finding.code not in seen]
     findings += [*duplicates.tensorrt(snapshot, setup), *failures]
     if name == "tensorrt":
-        findings += [*duplicates.zlib(snapshot, setup), *_too_old(setup)]
+        findings += [*duplicates.zlib(snapshot, setup), *too_old(setup)]
     return findings
 
 
@@ -68,47 +69,7 @@ def missing(snapshot: Snapshot) -> Finding:
     return warning("tensorrt-missing", "TensorRT is not installed for this Python", where=setup.executable, help=fix)
 
 
-def _too_old(setup: Setup) -> Iterator[Finding]:
+def too_old(setup: Setup) -> Iterator[Finding]:
     if not setup.rtx and before(setup.tensorrt, "8.5"):
         message = f"trtkit cannot build or run engines with {setup.title}; it needs 8.5 or later"
         yield warning("tensorrt-too-old", message, help=advice.install(setup))
-
-
-def plan(setup: Setup) -> list[Finding]:
-    """A combination that is not installed anywhere, and what to install if it leaves the choice open."""
-    findings = [*advice.findings(setup), *_too_old(setup)]
-    if any(finding.severity == "error" for finding in findings) or (setup.gpu and not setup.architecture):
-        return findings
-    failing = [
-        release.version
-        for release in setup.releases
-        if any(item.severity == "error" for item in conflicts.find(replace(setup, tensorrt=release.version)))
-    ]
-    if failing:
-        message = f"not every {setup.title} release suits this set-up"
-        evidence, fix = f"these do not: {', '.join(failing)}", advice.install(setup, keep_release=True)
-        findings.append(warning("setup-advice", message, evidence=evidence, help=fix))
-    cudnn = setup.releases[-1].cudnn if setup.releases else ""
-    if setup.os == "windows" and cudnn and not before(setup.cudnn or cudnn, "8.3"):
-        findings.append(note("setup-advice", "on Windows, cuDNN 8.3 and later 8.x also need zlibwapi.dll on PATH"))
-    if before(setup.python, "3.10"):
-        findings.append(note("setup-advice", "trtkit itself needs Python 3.10 or later"))
-    return findings if failing else findings + list(_recommendation(setup))
-
-
-def _recommendation(setup: Setup) -> Iterator[Finding]:
-    if setup.jetson:
-        if not setup.tensorrt:
-            yield note("setup-advice", "on Jetson, TensorRT comes with JetPack", help=advice.install(setup))
-        return
-    choice = advice.best(setup, keep_release=bool(setup.tensorrt))
-    if choice is None:
-        return
-    python = choice.releases[-1].python
-    needs = f"driver {advice.driver_for(choice)} or later" + (f", Python {' to '.join(python)}" if python else "")
-    cuda = major(choice.cuda)
-    if setup.tensorrt and setup.cuda and major(setup.cuda) != cuda:
-        return  # the combination works, though not from PyPI
-    verdict = "no conflict is known; from PyPI, take" if setup.tensorrt else "the newest that suits this set-up is"
-    fix = advice.install(setup, keep_release=bool(setup.tensorrt)).partition("\n")[2]
-    yield note("setup-advice", f"{verdict} {choice.title} for CUDA {cuda}", evidence=f"it needs {needs}", help=fix)

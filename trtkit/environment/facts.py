@@ -76,9 +76,9 @@ def _library(snapshot: Snapshot, prefixes: tuple[str, ...]) -> str:
     return next((_joined(item.version, item.path, "not on the search path") for item in off_path), "not found")
 
 
-def of_plan(setup: Setup) -> dict[str, str]:
+def of_plan(setup: Setup, system: str | None = None) -> dict[str, str]:
     rows = {
-        "system": setup.os,
+        "system": setup.os if not system or system.strip().lower() in setups.SYSTEMS else system.strip(),
         "GPU": _joined(setup.gpu, setup.capability and f"compute capability {setup.capability}"),
         "driver": setup.driver,
         "CUDA": setup.cuda,

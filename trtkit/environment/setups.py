@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import failure
-from trtkit.releases import compatibility
+from trtkit.releases import compatibility, systems
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import cut, major, parts
 
@@ -19,7 +20,10 @@ _EXAMPLES = {"driver": "550.54", "cuda": "12.4", "cudnn": "8.9", "tensorrt": "10
 
 @dataclass(frozen=True)
 class Setup:
-    """An empty field is unknown, and conflicts with nothing. `cuda` is the CUDA that TensorRT uses."""
+    """An empty field is unknown, and conflicts with nothing. `cuda` is the CUDA that TensorRT uses.
+
+    `family` is that of the Linux distribution, and `board` says that the system is a Jetson's.
+    """
 
     gpu: str = ""
     capability: str = ""
@@ -31,11 +35,15 @@ class Setup:
     module: str = "tensorrt"
     python: str = ""
     os: str = "linux"
+    family: str = ""
+    os_version: str = ""
+    board: bool = False
     glibc: str = ""
     l4t: str = ""
     wsl: bool = False
     container: bool = False
     executable: str = "python"
+    installer: str = "pip"
     packages: tuple[str, ...] = ()
 
     @property
@@ -57,7 +65,7 @@ class Setup:
 
     @property
     def jetson(self) -> bool:
-        return bool(self.l4t or (self.architecture and self.architecture.jetson))
+        return bool(self.board or self.l4t or (self.architecture and self.architecture.jetson))
 
 
 def of(snapshot: Snapshot, module: str = "", device: int = 0) -> Setup:
@@ -66,6 +74,8 @@ def of(snapshot: Snapshot, module: str = "", device: int = 0) -> Setup:
     found, packages = snapshot.module(module), snapshot.packages_of(module)
     gpu = snapshot.gpus[device] if device < len(snapshot.gpus) else None
     cudnn = next((item.version for item in found.loaded if "cudnn" in item.name), "")
+    system = systems.parse(snapshot.system.release) or systems.OperatingSystem()
+    executable = snapshot.python.executable
     return Setup(
         gpu=gpu.name if gpu else "",
         capability=gpu.compute_capability if gpu else "",
@@ -77,11 +87,14 @@ def of(snapshot: Snapshot, module: str = "", device: int = 0) -> Setup:
         module=module,
         python=cut(snapshot.python.version, 2),
         os=snapshot.system.os,
+        family=system.family or ("other" if snapshot.system.release else ""),
+        os_version=system.version,
         glibc=snapshot.system.glibc,
         l4t=snapshot.system.l4t,
         wsl=snapshot.system.wsl,
         container=snapshot.system.container,
-        executable=snapshot.python.executable or "python",
+        executable=executable if executable and "NAME" not in executable else "python",  # a redacted path leads nowhere
+        installer=snapshot.python.installer,
         packages=tuple(dict.fromkeys(package.name for package in packages)),
     )
 
@@ -103,17 +116,37 @@ def _cuda_of(snapshot: Snapshot, module: str) -> str:
 
 
 def planned(gpu: object = None, os: str | None = None, **given: object) -> Setup:
-    """Parse the user's arguments, such as "RTX 4090", "R550", "cu124" and "rtx-1.7"."""
-    system = (os or "linux").strip().lower()
-    if system not in SYSTEMS:
-        raise failure("invalid-argument", f"os must be one of {', '.join(SYSTEMS)}, not {os!r}")
+    """Parse the user's arguments, such as "RTX 4090", "Windows 11", "R550", "cu124" and "rtx-1.7"."""
+    system = _system(os or "linux")
     if gpu is not None and not str(gpu).strip():
         raise failure("invalid-argument", "the GPU's name is empty", help='write it as in "RTX 4090" or "8.9"')
     versions: dict[str, Any] = {name: _version(name, value) for name, value in given.items() if value is not None}
     rtx = "rtx" in str(given.get("tensorrt")).lower() or major(versions.get("tensorrt", "")) == "1"
     name = "" if gpu is None else str(gpu).strip()
     module = "tensorrt_rtx" if rtx else "tensorrt"
-    return Setup(gpu=name, capability=compatibility.capability_of(name), module=module, os=system, **versions)
+    return Setup(
+        gpu=name,
+        capability=compatibility.capability_of(name),
+        module=module,
+        os=system.os,
+        family=system.family,
+        os_version=system.version,
+        board=system.jetson,
+        glibc=system.glibc,
+        l4t=system.l4t,
+        wsl=system.wsl,
+        container=system.container,
+        **versions,
+    )
+
+
+def _system(name: object) -> systems.OperatingSystem:
+    if system := systems.parse(str(name)):
+        return system
+    known = {item.split()[0].lower(): item for item in systems.NAMES}
+    close = difflib.get_close_matches(re.sub("[^a-z]", "", str(name).lower()), known, n=1, cutoff=0.7)
+    advice = f'did you mean "{known[close[0]]}"?' if close else f"write it as in {', '.join(known.values())}"
+    raise failure("invalid-argument", f"{name!r} is not an operating system that trtkit knows", help=advice)
 
 
 def _version(name: str, value: object) -> str:

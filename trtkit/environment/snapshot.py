@@ -10,9 +10,15 @@ from trtkit.releases.flavours import TENSORRTS
 
 # Import name and distribution name of what trtkit itself needs.
 REQUIRED = {"numpy": "numpy", "onnx": "onnx", "onnxruntime": "onnxruntime", "cuda.bindings": "cuda-bindings"}
+# Its other requirements, which are looked for but not imported.
+SUPPORTING = {
+    **{name: name for name in ("chardet", "filelock", "matplotlib", "platformdirs", "pycocotools", "tqdm")},
+    **{"PIL": "pillow", "yaml": "pyyaml"},
+}
 MODULES = (*TENSORRTS, *REQUIRED, "pycuda", "torch")
 
 Os = Literal["linux", "windows", "macos", "other"]
+Installer = Literal["pip", "uv", "ensurepip", "venv"]
 ImportStatus = Literal["missing", "found", "ok", "failed", "crashed", "timeout"]
 
 
@@ -31,15 +37,26 @@ class System:
 
 @dataclass
 class Python:
+    """`conda` is the folder of its conda environment, and `absent` names what it lacks of trtkit and `SUPPORTING`.
+
+    The `installer` is "ensurepip" where pip has to be added first, and "venv" where the system forbids installing.
+    """
+
     version: str = ""
     executable: str = ""
     platform: str = ""
     virtual: bool = False
+    conda: str = ""
+    installer: Installer = "pip"
+    absent: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Driver:
-    """`cuda` is the newest CUDA that it supports. `status` is cuInit's return code; `hardware` is from the PCI bus."""
+    """`cuda` is the newest CUDA that it supports. `status` is cuInit's return code; `hardware` is from the PCI bus.
+
+    `proprietary` says that the kernel module is known not to be the open one.
+    """
 
     version: str = ""
     cuda: str = ""
@@ -48,6 +65,7 @@ class Driver:
     error: str = ""
     kernel_module: str = ""
     hardware: bool = False
+    proprietary: bool = False
 
 
 @dataclass
@@ -98,12 +116,13 @@ class Module:
 
 @dataclass
 class Tool:
-    """`newest_compiler` is the last host compiler that nvcc accepts."""
+    """`newest_compiler` is the last host compiler that nvcc accepts, and `root` its toolkit, if that has cuRAND."""
 
     path: str = ""
     version: str = ""
     error: str = ""
     newest_compiler: str = ""
+    root: str = ""
 
 
 @dataclass

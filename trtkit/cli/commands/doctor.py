@@ -1,4 +1,4 @@
-"""Diagnose this machine's TensorRT and CUDA setup, or a planned one, and say how to fix it."""
+"""Say what this machine's TensorRT and CUDA setup, or a planned one, is ready for, and how to fix it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,13 @@ import argparse
 import trtkit
 from trtkit.cli import options
 from trtkit.findings import Report
+
+
+class _Examples(list[str]):
+    """Choices that the help lists. Any other word is passed on, for `doctor` to read."""
+
+    def __contains__(self, word: object) -> bool:
+        return True
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     plan.add_argument("--gpu", metavar="NAME", help='such as "RTX 4090", or a compute capability')
     for name in ("driver", "cuda", "cudnn", "tensorrt", "python"):
         plan.add_argument(f"--{name}", metavar="VERSION", help="a planned version, full or partial")
-    plan.add_argument("--os", type=str.lower, choices=("linux", "windows"), help="default: linux")
+    text = 'also as in "Windows 11", "Ubuntu 24.04", "RHEL 9" or "JetPack 6"; default: linux'
+    plan.add_argument("--os", choices=_Examples(["linux", "windows", "wsl", "jetson", "macos"]), help=text)
 
 
 def run(arguments: argparse.Namespace) -> Report:

@@ -20,8 +20,10 @@ _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 
 def probe() -> dict[str, Any]:
     stage("driver")
+    banner = content("/proc/driver/nvidia/version")
     driver = Driver(
-        kernel_module=first(r"^NVRM.*?\s(\d{3}\.[\d.]+)\s", content("/proc/driver/nvidia/version")),
+        kernel_module=first(r"^NVRM.*?\s(\d{3}\.[\d.]+)\s", banner),
+        proprietary=bool(banner) and "Open Kernel Module" not in banner,
         hardware=any(
             content(device / "vendor").startswith(_NVIDIA_VENDOR)
             and content(device / "class").startswith(_DISPLAY_CLASS)

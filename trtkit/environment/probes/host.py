@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
 import platform
 import re
@@ -10,9 +11,10 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from importlib.machinery import PathFinder
 from pathlib import Path
 
-from trtkit.environment.snapshot import Os, Python, System
+from trtkit.environment.snapshot import SUPPORTING, Installer, Os, Python, System
 
 _TIMEOUT_SECONDS = 2
 _SYSTEMS: dict[str, Os] = {"linux": "linux", "win32": "windows", "darwin": "macos"}
@@ -72,8 +74,22 @@ def system() -> System:
 
 
 def python() -> Python:
-    virtual = sys.prefix != sys.base_prefix or (Path(sys.prefix) / "conda-meta").is_dir()
-    return Python(platform.python_version(), sys.executable, sysconfig.get_platform(), virtual)
+    conda = sys.prefix if (Path(sys.prefix) / "conda-meta").is_dir() else ""
+    virtual = sys.prefix != sys.base_prefix or bool(conda)
+    absent = [package for module, package in SUPPORTING.items() if not importlib.util.find_spec(module)]
+    if not PathFinder.find_spec("trtkit"):  # this process has it either way, loaded by its path
+        absent.append("trtkit")
+    version, system = platform.python_version(), sysconfig.get_platform()
+    return Python(version, sys.executable, system, virtual, conda, _installer(virtual), absent)
+
+
+def _installer(virtual: bool) -> Installer:
+    managed = not virtual and (Path(sysconfig.get_path("stdlib")) / "EXTERNALLY-MANAGED").exists()
+    if managed and not os.environ.get("PIP_BREAK_SYSTEM_PACKAGES"):
+        return "venv"
+    if importlib.util.find_spec("pip"):
+        return "pip"
+    return "uv" if first(r"^uv = (\S+)", content(Path(sys.prefix) / "pyvenv.cfg")) else "ensurepip"
 
 
 def variables() -> dict[str, str]:

@@ -55,6 +55,8 @@ def _nvcc() -> Tool:
     for root in [Path(tool.path).resolve().parent.parent, *libraries.roots()] if tool.version else []:
         number = first(r"define CUDART_VERSION +(\d+)", content(root / "include" / "cuda_runtime_api.h"))
         if number and f"{int(number) // 1000}.{int(number) % 1000 // 10}" == tool.version:
+            if (root / "include" / "curand.h").exists() and any(root.glob("bin/nvcc*")):
+                tool.root = str(root)
             header = content(root / "include" / "crt" / "host_config.h")
             if sys.platform != "win32":
                 tool.newest_compiler = first(r"^#if __GNUC__ > (\d+)$", header)

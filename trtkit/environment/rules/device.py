@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from trtkit.environment import commands, setups
+from trtkit.environment import commands, drivers, setups
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import Finding, error, warning
 
@@ -23,16 +23,16 @@ def judge(snapshot: Snapshot) -> Iterator[Finding]:
     facts = {"where": driver.library, "evidence": driver.error}
     visible = snapshot.variables.get("CUDA_VISIBLE_DEVICES")
     if driver.status == _STUB:
-        advice = f"take {commands.split(driver.library)[0]} out of LD_LIBRARY_PATH, or: unset LD_LIBRARY_PATH"
+        advice = f"take {commands.split(driver.library)[0]} out of LD_LIBRARY_PATH, or clear it:\nunset LD_LIBRARY_PATH"
         severity = error if driver.hardware or driver.kernel_module else warning
         yield severity("no-gpu", "the toolkit's stub library is loaded in place of a driver", help=advice, **facts)
     elif driver.status == _DRIVER_MISMATCH:
         message = f"the driver's libraries do not match its kernel module {driver.kernel_module}".strip()
-        advice = "this follows a driver update" + ("; on the host" if setup.container else "") + ": sudo reboot"
+        advice = "this follows a driver update" + ("; on the host: " if setup.container else ":\n") + "sudo reboot"
         yield error("library-mismatch", message, help=advice, **facts)
     elif driver.status == _NO_FORWARD_COMPATIBILITY:
         message = "CUDA's forward-compatibility libraries are loaded, and this GPU cannot use them"
-        advice = f"sudo apt remove 'cuda-compat-*'\nor {commands.update_driver(setup)}"
+        advice = f"sudo apt remove 'cuda-compat-*'\nor {drivers.install(setup)}"
         yield error("driver-too-old", message, help=advice, **facts)
     elif driver.status == _NOT_READY:
         advice = "sudo systemctl start nvidia-fabricmanager"
@@ -62,12 +62,16 @@ def _absent(snapshot: Snapshot, setup: setups.Setup) -> tuple[str, str]:
                 "a Linux driver inside WSL hides the one that Windows provides",
                 "sudo apt purge 'libnvidia-compute-*'",
             )
-        return "WSL sees no NVIDIA GPU", commands.update_driver(setup)
+        return "WSL sees no NVIDIA GPU", drivers.install(setup)
     if setup.jetson:
         return "this account cannot use the Jetson's GPU", 'sudo usermod -aG video,render "$USER"\nthen log in again'
+    if driver.hardware and driver.proprietary:
+        blackwell = replace(setup, capability="12.0")
+        message = "there is an NVIDIA GPU, but the proprietary kernel module does not run it"
+        return message, f"if it is an RTX 50 card or another Blackwell, {drivers.install(blackwell)}"
     if driver.hardware:
-        return "there is an NVIDIA GPU, but no driver is running it", commands.update_driver(setup)
-    advice = f"if this machine has one, {commands.update_driver(setup)}"
+        return "there is an NVIDIA GPU, but no driver is running it", drivers.install(setup)
+    advice = f"if this machine has one, {drivers.install(setup)}"
     return "the NVIDIA driver sees no GPU" if driver.library else "no NVIDIA GPU or driver was found", advice
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from trtkit.environment import advice, commands, setups
 from trtkit.environment.setups import Setup
-from trtkit.environment.snapshot import REQUIRED, Package, Snapshot
+from trtkit.environment.snapshot import REQUIRED, SUPPORTING, Package, Snapshot
 from trtkit.findings import Finding, error, warning
 from trtkit.releases.flavours import TENSORRTS
 from trtkit.releases.versions import before, differ, major
@@ -22,7 +22,7 @@ _WRONG_PLATFORM = re.compile(
 )
 _NUMPY_ABI = re.compile(r"compiled (using|against) (NumPy|API|ABI)|_ARRAY_API|dtype size changed|multiarray failed")
 _WHEELS = {"cudnn": "cudnn", "cublas": "cublas", "cudart": "cuda-runtime", "nvrtc": "cuda-nvrtc", "curand": "curand"}
-_BROKEN = ("failed", "crashed", "timeout")
+BROKEN = ("failed", "crashed", "timeout")
 
 
 def shadows(snapshot: Snapshot) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def shadows(snapshot: Snapshot) -> Iterator[Finding]:
 
 def tensorrt(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
     name, module = setup.module, snapshot.module(setup.module)
-    if module.status in _BROKEN:
+    if module.status in BROKEN:
         yield _failure(snapshot, name, TENSORRTS[name], setup)
     elif module.status == "missing" and setup.packages:
         code, message = "import-failed", f"parts of {TENSORRTS[name]} are installed, but there is no `{name}` module"
@@ -54,17 +54,31 @@ def tensorrt(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
         yield replace(_damaged_files(setup, damaged), severity="warning")
 
 
+def missing_requirements(snapshot: Snapshot, setup: Setup) -> dict[str, str]:
+    """For each package that trtkit needs and lacks, what to ask pip for."""
+    if snapshot.module("numpy").status in BROKEN:
+        return {}
+    absent = [package for name, package in REQUIRED.items() if snapshot.module(name).status == "missing"]
+    if "trtkit" not in snapshot.python.absent:  # a child process needs none of these
+        absent += [package for package in SUPPORTING.values() if package in snapshot.python.absent]
+    found = {package: package for package in absent if package != "cuda-bindings" or snapshot.gpus}
+    if "cuda-bindings" in found and (family := major(setup.driver_cuda)):
+        found["cuda-bindings"] += f"<{max(int(family), 12) + 1}"
+    return found
+
+
 def others(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+    if missing := missing_requirements(snapshot, setup):
+        *rest, last = missing
+        message = f"{last} is not installed, and trtkit needs it"
+        if rest:
+            message = f"{', '.join(rest)} and {last} are not installed, and trtkit needs them"
+        yield warning("package-missing", message, help=commands.pip(setup, "install", *missing.values()))
     for name in (*REQUIRED, "pycuda"):
         module = snapshot.module(name)
-        if name != "numpy" and snapshot.module("numpy").status in _BROKEN:
+        if name != "numpy" and snapshot.module("numpy").status in BROKEN:
             return  # they all import it
-        if module.status == "missing" and name in REQUIRED and (name != "cuda.bindings" or snapshot.gpus):
-            family = major(setup.driver_cuda) if name == "cuda.bindings" else ""
-            requirement = REQUIRED[name] + (f"<{max(int(family), 12) + 1}" if family else "")
-            message = f"{REQUIRED[name]} is not installed, and trtkit needs it"
-            yield warning("package-missing", message, help=commands.pip(setup, "install", requirement))
-        elif module.status in _BROKEN and (snapshot.driver.library or "libcuda.so" not in module.error):
+        if module.status in BROKEN and (snapshot.driver.library or "libcuda.so" not in module.error):
             finding = _failure(snapshot, name, REQUIRED.get(name, name), setup)
             # trtkit works without pycuda, and a slow disk is not a broken package.
             yield finding if name in REQUIRED and module.status != "timeout" else replace(finding, severity="warning")

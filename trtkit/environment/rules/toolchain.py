@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from trtkit.environment import commands
+from trtkit.environment import commands, drivers
 from trtkit.environment.rules import conflicts
-from trtkit.environment.setups import Setup
+from trtkit.environment.setups import SYSTEMS, Setup
 from trtkit.environment.snapshot import Snapshot
 from trtkit.findings import Finding, note, warning
 from trtkit.releases import compatibility
@@ -47,7 +47,7 @@ def cuda_users(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
     }
     for name, (version, fix) in users.items():
         for conflict in _conflicts(setup, version, f"{name}, with CUDA {version},")[:1] if version else ():
-            advice = fix if cuda else commands.update_driver(setup)
+            advice = fix if cuda else drivers.install(setup)
             yield warning(conflict.code, conflict.message, evidence=conflict.evidence, help=advice)
     if torch.version and not torch.cuda:
         message = f"torch {torch.version} is built without CUDA; it can export models, but not use the GPU"
@@ -60,7 +60,32 @@ def cuda_users(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
         )
 
 
-def jetpack(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+def pycuda(snapshot: Snapshot, setup: Setup) -> Iterator[Finding]:
+    if snapshot.module("pycuda").status == "missing" and setup.os in SYSTEMS:
+        message = "pycuda is not installed: trtkit does not need it, but some of the course's GPU cells do"
+        yield note("package-missing", message, help=_install_pycuda(snapshot, setup))
+
+
+def _install_pycuda(snapshot: Snapshot, setup: Setup) -> str:
+    """PyPI has only its source, which takes the toolkit from the first nvcc on PATH, and links to the driver."""
+    if snapshot.python.conda and not setup.jetson:
+        return f"conda install -p {commands.quoted(setup, snapshot.python.conda)} -c conda-forge pycuda"
+    root, install = snapshot.tool("nvcc").root, commands.pip(setup, "install", "pycuda")
+    needs = {
+        "the NVIDIA driver": snapshot.driver.library,
+        "the whole CUDA toolkit (https://developer.nvidia.com/cuda-downloads)": root,
+        "a C++ compiler": snapshot.tool("compiler").path,
+    }
+    if absent := [name for name, present in needs.items() if not present]:
+        binary = "or take conda-forge's binary, with `conda env create -f environment.yml` in a clone of trtkit"
+        first = f"pip has to compile it, so first install {' and '.join(absent)}"
+        return f"{first}; then, with nvcc on PATH:\n{install}\n{binary}"
+    if setup.os == "windows":
+        return commands.add_to_path(setup, root + "\\bin") + f"\n{install}"
+    return f'export PATH={commands.quoted(setup, root + "/bin")}:"$PATH"\n{install}'
+
+
+def jetpack(setup: Setup) -> Iterator[Finding]:
     pack = compatibility.jetpack(setup.l4t)
     if pack and not setup.rtx and differ(cut(pack.tensorrt, 2), setup.tensorrt):
         message = f"{setup.title} is not the one that JetPack {pack.version} comes with, {pack.tensorrt}"
