@@ -103,8 +103,11 @@ def _examine(
 ) -> Snapshot:
     with reporting("doctor", progress) as report:
         found = collector.collect(interpreter, timeout, announce=lambda subject: report.step("environment", subject))
-        skipped = Trial("skipped", "it was not asked for")
-        found.trial = collector.run_trial(found, interpreter, timeout, report) if trial else skipped
+        found.trial = Trial("skipped", "it was not asked for")
+        if trial:
+            report.step("trial")
+            # A callback gets the stages of the build itself; on the screen they are details of the trial.
+            found.trial = collector.run_trial(found, interpreter, timeout, report if progress else report.within)
     return found
 
 
