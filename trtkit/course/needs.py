@@ -27,7 +27,8 @@ _PACKAGES = {
     "ultralytics": ("Ultralytics", "pip install ultralytics"),
 }
 _PROGRAMS = ("cmake", "g++")
-KNOWN = ("gpu", "tensorrt", *_PACKAGES, *_PROGRAMS, *downloads.FILES)
+CHECK = "check"  # the exercise's check, which only the cells above can provide
+KNOWN = ("gpu", "tensorrt", CHECK, *_PACKAGES, *_PROGRAMS, *downloads.FILES)
 
 _DECLARATION = re.compile(r"\s*%needs\b([^\n#]*)")
 
@@ -41,6 +42,19 @@ def declared(source: str) -> list[str]:
 def missing(needs: list[str]) -> dict[str, str]:
     """For each need that is not met, what is lacking and how to get it."""
     return {need: reason for need in _checked(needs, "%needs") if (reason := _why_missing(need))}
+
+
+def obstacles(needs: list[str]) -> dict[str, str]:
+    """As `missing`, but a cell that has no GPU to run on would gain nothing from any package."""
+    unmet = missing(needs)
+    return {"gpu": unmet["gpu"]} if "gpu" in unmet and not find_gpu() else unmet
+
+
+def title(need: str) -> str:
+    """What an unmet need is called, without the way to meet it."""
+    if need in ("gpu", "tensorrt"):
+        return "a TensorRT that works here" if find_gpu() else "an NVIDIA GPU" if need == "gpu" else "TensorRT"
+    return _PACKAGES[need][0] if need in _PACKAGES else need
 
 
 def required() -> set[str]:
@@ -60,15 +74,17 @@ def _checked(needs: list[str], where: str) -> list[str]:
 def _why_missing(need: str) -> str:
     if need in ("gpu", "tensorrt"):
         return _why_tensorrt_missing(to_run=need == "gpu")
+    if need == CHECK:
+        return ""
     if need in _PROGRAMS:
         return "" if shutil.which(need) else f"the program {need}"
     if need in downloads.FILES:
         if downloads.local_copy(need):
             return ""
         return f'the file {need} ({downloads.FILES[need]}): run course.download("{need}") to fetch it'
-    title, command = _PACKAGES[need]
+    name, command = _PACKAGES[need]
     spec = importlib.util.find_spec(need)
-    return "" if spec and spec.origin else f"{title} ({command})"
+    return "" if spec and spec.origin else f"{name} ({command})"
 
 
 def _why_tensorrt_missing(*, to_run: bool) -> str:
