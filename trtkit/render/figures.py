@@ -42,6 +42,17 @@ def shorten(text: object, room: float, weight: str = "normal") -> str:
     return short
 
 
+def wrap(listing: str, room: float, most: int = 3) -> list[str]:
+    """A list of things between commas, as lines that fit `room`. The last line takes whatever is left."""
+    lines: list[str] = []
+    for item in listing.split(", "):
+        if lines and (len(lines) == most or text_width(shorten(f"{lines[-1]}, {item},", 2 * room)) <= room):
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return [f"{line}," for line in lines[:-1]] + lines[-1:]
+
+
 def least_covered(candidates: Iterable[Box], taken: list[Box]) -> Box:
     """The first place for a label among those that overlap the fewest of `taken`, to which it is added."""
 

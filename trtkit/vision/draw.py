@@ -3,38 +3,137 @@
 from __future__ import annotations
 
 import colorsys
+import functools
 import io
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from trtkit.findings.markup import escape
 from trtkit.render.images import data_uri
-from trtkit.vision.images import as_frame
+from trtkit.vision import labels
+
+Colour = tuple[int, int, int]  # RGB
+
+SHOWN_SIDE = 640  # a larger picture is taken to be viewed shrunk to about this
+_MIN_SIDE = 320  # a smaller image is enlarged to be shown
+_EDGE = 24, 24, 24  # the line that sets a box off from a light background
 
 
-def class_colour(number: int) -> tuple[int, int, int]:
+@functools.lru_cache(maxsize=1024)
+def class_colour(number: int) -> Colour:
     """A light RGB colour that black text shows on, far from those of neighbouring classes."""
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb((0.33 + number * 0.618) % 1, 0.65, 1))
     return red, green, blue
 
 
-def draw_boxes(image: Any, rows: list[dict[str, Any]], *, scores: bool = True) -> np.ndarray:
-    """`rows` are as `Detections.to_list` gives them."""
-    picture = to_pil(as_frame(image).bgr())
-    pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 350), 1)
-    font = ImageFont.load_default(max(7 * line, 11))
-    for row in reversed(rows):  # the best is drawn last, on top
-        colour, text = class_colour(row["class_id"]), " ".join(row["label"].split())
-        text += f" {row['score']:.2f}" if scores else ""
-        (left, right), (top, bottom) = sorted(row["box"][::2]), sorted(row["box"][1::2])
-        pen.rectangle((left, top, right, bottom), outline=colour, width=line)
-        _, _, width, height = pen.textbbox((2 * line, line), text, font)
-        x, y = max(min(left, picture.width - width), 0), max(top - height, 0)
-        pen.rectangle((x, y, x + width, y + height), fill=colour)
-        pen.text((x + line, y), text, fill="black", font=font)
-    return np.array(np.asarray(picture)[..., ::-1], order="C")
+def hex_colour(colour: Colour) -> str:
+    return "#" + bytes(colour).hex()
+
+
+def draw_boxes(
+    bgr: np.ndarray,
+    boxes: np.ndarray,
+    class_ids: Sequence[int],
+    names: Sequence[str] = (),
+    scores: np.ndarray | None = None,
+    *,
+    zoom: float | None = None,
+) -> np.ndarray:
+    """A new image with the boxes, which come best first, and with a label for each of `names` where there is room.
+
+    `zoom` is the picture's pixels for each pixel on the screen.
+    """
+    (height, width), zoom = bgr.shape[:2], zoom or _zoom(bgr)
+    boxes = labels.corners(boxes, width, height)
+    picture = outline_boxes(bgr, boxes, [class_colour(number) for number in class_ids], zoom)
+    size = round(labels.TEXT_SIZE * zoom)
+    names = [drawable(name, number) for name, number in zip(names, class_ids, strict=False)]
+    for label in labels.layout(boxes, names, scores, width, height, size):
+        _stamp(picture, label.text, class_colour(class_ids[label.box]), label.left, label.top, size)
+    return picture
+
+
+def outline_boxes(bgr: np.ndarray, boxes: np.ndarray, colours: Sequence[Colour], zoom: float) -> np.ndarray:
+    """A new image with each box in its colour, the first on top."""
+    picture = np.array(bgr, order="C")
+    height, width = picture.shape[:2]
+    line = max(round(2 * zoom), 1) if max(height, width) >= _MIN_SIDE / 2 else 1
+    rounded = labels.corners(boxes, width, height).round().astype(int).tolist()
+    for box in rounded if line > 1 else ():
+        _outline(picture, box, max(line // 3, 1), 0, _stripe(_EDGE, width))
+    for box, colour in reversed(list(zip(rounded, colours, strict=True))):
+        _outline(picture, box, 0, line, _stripe(colour, width))
+    return picture
+
+
+def draw_legend(picture: np.ndarray, entries: Sequence[tuple[str, int]]) -> None:
+    """Write names, each with the number of its colour, down the picture's top left corner, as far as half way."""
+    size = round(labels.TEXT_SIZE * _zoom(picture))
+    line = labels.tag_size("", size)[1]
+    for row, (name, number) in enumerate(entries[: len(picture) // (2 * line)]):
+        _stamp(picture, labels.short_name(name), class_colour(number), 0, row * line, size)
+
+
+def drawable(name: str, number: int) -> str:
+    """A class's name, or its number if the font lacks the name's script."""
+    return name if _has_glyphs(name) else f"class {number}"
+
+
+def _zoom(picture: np.ndarray) -> float:
+    return max(max(picture.shape[:2]) / SHOWN_SIDE, 1)
+
+
+@functools.lru_cache(maxsize=128)
+def _stripe(colour: Colour, width: int) -> np.ndarray:
+    """A row of one colour: NumPy copies rows many times faster than it repeats three bytes."""
+    return np.tile(np.array(colour[::-1], np.uint8), (1, width, 1))
+
+
+def _outline(picture: np.ndarray, box: Sequence[int], outside: int, inside: int, stripe: np.ndarray) -> None:
+    left, top, right, bottom = box
+    x, y, x_end, y_end = max(left - outside, 0), max(top - outside, 0), right + outside, bottom + outside
+    x_end, y_end = max(x_end, x + 1), max(y_end, y + 1)  # a box of no size still shows
+    for part in (
+        picture[y : min(top + inside, y_end), x:x_end],
+        picture[max(bottom - inside, y) : y_end, x:x_end],
+        picture[y:y_end, x : min(left + inside, x_end)],
+        picture[y:y_end, max(right - inside, x) : x_end],
+    ):
+        part[:] = stripe[:, : part.shape[1]]
+
+
+def _stamp(picture: np.ndarray, text: str, colour: Colour, left: int, top: int, size: int) -> None:
+    tag = _tag(text, colour, size)
+    part = picture[top : top + tag.shape[0], left : left + tag.shape[1]]
+    part[:] = tag[: part.shape[0], : part.shape[1]]
+
+
+@functools.lru_cache(maxsize=256)
+def _tag(text: str, colour: Colour, size: int) -> np.ndarray:
+    tag = Image.new("RGB", labels.tag_size(text, size), colour[::-1])
+    ImageDraw.Draw(tag).text((size / 4, size), text, "black", labels.font(size), anchor="ls")
+    return np.asarray(tag)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_glyphs(name: str) -> bool:
+    font = labels.font(labels.TEXT_SIZE)
+    missing = bytes(font.getmask("\uffff"))
+    return all(letter.isascii() or bytes(font.getmask(letter)) != missing for letter in labels.short_name(name))
+
+
+def shown_scale(size: Sequence[int], room: Sequence[float]) -> float:
+    """The scale at which an image fits `room`, a height and width. Only a small image is enlarged."""
+    return min(room[0] / size[0], room[1] / size[1], max(_MIN_SIDE / max(size[:2]), 1))
+
+
+def resized(pixels: np.ndarray, scale: float, *, smooth: bool = True) -> np.ndarray:
+    """Bytes in any channel order, at another size. A tiny image keeps its square pixels."""
+    size = max(round(pixels.shape[1] * scale), 1), max(round(pixels.shape[0] * scale), 1)
+    resampling = Image.Resampling.BICUBIC if smooth and scale <= 4 else Image.Resampling.NEAREST
+    return np.array(Image.fromarray(np.ascontiguousarray(pixels)).resize(size, resampling, reducing_gap=3))
 
 
 def encode(bgr: np.ndarray, kind: str = "JPEG", longest_side: int | None = None) -> bytes:
@@ -43,7 +142,7 @@ def encode(bgr: np.ndarray, kind: str = "JPEG", longest_side: int | None = None)
     return buffer.getvalue()
 
 
-def inline(bgr: np.ndarray, description: str, longest_side: int = 640) -> str:
+def inline(bgr: np.ndarray, description: str, longest_side: int | None = SHOWN_SIDE) -> str:
     """An HTML image element with the pixels embedded."""
     return f'<img alt="{escape(description)}" src="{data_uri(to_pil(bgr, longest_side))}">'
 

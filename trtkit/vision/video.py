@@ -20,16 +20,7 @@ _ADVICE = "compare the file's size with the original's, and copy or record it ag
 
 def read(path: Path, pool: ThreadPoolExecutor) -> Generator[Frame, None, Finding | None]:
     """Yield every frame that can be decoded, reading one ahead. Returns a finding if that is not all of them."""
-    path = files.readable(path, "image-invalid")
-    try:
-        import cv2
-    except ImportError:
-        raise failure(
-            "package-missing", "reading video needs OpenCV", help="pip install opencv-python-headless"
-        ) from None
-    if not files.is_unicode(name := str(path.absolute())):  # OpenCV crashes on such a name
-        raise failure("file-unreadable", f"OpenCV cannot open `{path}`: its path is not UTF-8", help="rename it")
-    video = cv2.VideoCapture(name)
+    cv2, video, path = _open(path)
     stated, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
 
     def next_frame() -> tuple[Any, int, float]:
@@ -54,6 +45,33 @@ def read(path: Path, pool: ThreadPoolExecutor) -> Generator[Frame, None, Finding
     if not count:
         raise failure("image-invalid", f"`{path.name}` holds no frame that OpenCV can decode", where=str(path))
     return _missing(path, count, max(stated, count + damaged), damaged, last_time, rate)
+
+
+def frame_at(path: Path, index: int) -> Frame:
+    """One frame, by seeking. In a damaged video, or one with a variable frame rate, it may be a neighbour."""
+    cv2, video, path = _open(path)
+    try:
+        video.set(cv2.CAP_PROP_POS_FRAMES, index)
+        ok, pixels = video.read()
+    finally:
+        video.release()
+    if not ok:
+        raise failure("image-invalid", f"`{path.name}` has no frame {index}", where=str(path))
+    return Frame(pixels, source=str(path), index=index)
+
+
+def _open(path: Path) -> tuple[Any, Any, Path]:
+    """OpenCV, its capture of the file, and the file's checked path."""
+    path = files.readable(path, "image-invalid")
+    try:
+        import cv2
+    except ImportError:
+        raise failure(
+            "package-missing", "reading video needs OpenCV", help="pip install opencv-python-headless"
+        ) from None
+    if not files.is_unicode(name := str(path.absolute())):  # OpenCV crashes on such a name
+        raise failure("file-unreadable", f"OpenCV cannot open `{path}`: its path is not UTF-8", help="rename it")
+    return cv2, cv2.VideoCapture(name), path
 
 
 def _missing(path: Path, count: int, stated: int, damaged: int, last_time: float, rate: float) -> Finding | None:

@@ -11,20 +11,21 @@ from trtkit.findings import failure
 from trtkit.render import figures, style
 from trtkit.render.figures import MARGIN, WIDTH
 from trtkit.render.picture import Picture
+from trtkit.vision import labels
 from trtkit.vision.detect.result import Detections
-from trtkit.vision.draw import class_colour, to_pil
+from trtkit.vision.draw import class_colour, hex_colour, to_pil
 from trtkit.vision.images import as_frame
 from trtkit.vision.segment.result import Segmentation
+from trtkit.vision.showing import MAX_LEGEND
 from trtkit.viz import arguments
 
 _MAX_HEIGHT, _MIN_WIDTH = 420, 480
-_MAX_LABELS, _MAX_CLASSES = 40, 12
 _CORRECT = ("#141414", "#5a5a5a")  # background, and any class
 _MISTAKES = {"missed": "#ffbe00", "extra": "#00aaff", "wrong class": "#ff3cc8"}
 
 
 def _colour(class_id: int) -> str:
-    return "#" + bytes(class_colour(class_id)).hex()
+    return hex_colour(class_colour(class_id))
 
 
 def _show(bgr: np.ndarray, panels: int = 1) -> tuple[Any, float]:
@@ -48,7 +49,8 @@ def detections(image: Any, found: Detections, *, truth: Detections | None = None
         title: the text above the image.
 
     Returns:
-        A `Picture`, whose axes are in the image's pixels. The best 40 boxes are labelled.
+        A `Picture`, whose axes are in the image's pixels. Labels never overlap, so in a crowd only the best boxes
+        have one.
 
     Raises:
         TrtkitError: the image cannot be read, or `found` or `truth` is not `Detections`.
@@ -70,30 +72,26 @@ def detections(image: Any, found: Detections, *, truth: Detections | None = None
     (axes,), scale = _show(frame.bgr())
     height, width = frame.size
 
-    def outline(box: np.ndarray, colour: str, linestyle: str = "-") -> np.ndarray:
-        start, end = np.sort(np.nan_to_num(box.astype(float).reshape(2, 2)).clip(0, (width, height)), axis=0)
+    def outline(box: np.ndarray, colour: str, linestyle: str = "-") -> None:
         look = {"fill": False, "linewidth": 2, "clip_on": False, "in_layout": False}
-        axes.add_artist(Rectangle(start, *(end - start), color=colour, linestyle=linestyle, **look))
-        return start
+        axes.add_artist(Rectangle(box[:2], *(box[2:] - box[:2]), color=colour, linestyle=linestyle, **look))
 
-    for box in () if truth is None else truth.boxes:
+    for box in () if truth is None else labels.corners(truth.boxes, width, height):
         outline(box, style.WHITE)
         outline(box, style.BLACK, "--")
-    taken: list[figures.Box] = []
-    for rank, row in enumerate(found.to_list()):
-        left, top = outline(found.boxes[rank], _colour(row["class_id"]))
-        if rank < _MAX_LABELS:
-            text = f"{figures.shorten(row['label'], 150)} {found.scores[rank]:.2f}"
-            length, line = (figures.text_width(text) + 4) / scale, 15 / scale
-            x, y = max(min(left, width - length), 0), max(top - line, 0)
-            places = [(x, min(y + step * line, height - line), length, 0.95 * line) for step in range(3)]
-            x, y, _, _ = figures.least_covered(places, taken)
-            tag = {"facecolor": _colour(row["class_id"]), "linewidth": 0, "pad": 1.5}
-            look = {"ha": "center", "va": "center", "color": style.BLACK, "bbox": tag, "in_layout": False}
-            axes.text(x + length / 2, y + line / 2, text, zorder=100 - rank, **look)  # the best lies on top
-    caption = [f"found {found}; the best {_MAX_LABELS} are labelled" if len(found) > _MAX_LABELS else f"found {found}"]
+    corners, colours = labels.corners(found.boxes, width, height), [_colour(n) for n in found.class_ids.tolist()]
+    for box, colour in reversed(list(zip(corners, colours, strict=True))):  # the best lies on top
+        outline(box, colour)
+    placed = labels.layout(corners * scale, found.labels, found.scores, round(width * scale), round(height * scale))
+    for label in placed:
+        centre = (label.left + label.width / 2) / scale, (label.top + label.height / 2) / scale
+        tag = {"facecolor": colours[label.box], "linewidth": 0, "pad": 2}
+        axes.text(*centre, label.text, ha="center", va="center", color=style.BLACK, bbox=tag, in_layout=False)
+    caption = figures.wrap(f"found {found}", axes.figure.bbox.width - 2 * MARGIN)
+    if len(placed) < len(found):
+        caption.append(f"there is room to label {len(placed)} of the {len(found)} boxes")
     if truth is not None:
-        caption.append(f"dashed: {truth}")
+        caption += figures.wrap(f"dashed: {truth}", axes.figure.bbox.width - 2 * MARGIN)
     return figures.finish(axes.figure, title, [f"found {found}"], caption=caption)
 
 
@@ -125,11 +123,11 @@ def masks(image: Any, found: Any, *, truth: Any = None, opacity: float = 0.5, ti
     panels, _ = _show(result.draw(as_frame(image).bgr(), opacity), 1 if truth is None else 2)
     classes, prefix = sorted(result.to_list(), key=lambda row: -row["pixels"]), "" if result.names else "class "
     legend = [
-        (f"{prefix}{row['label']}: {row['share']:.1%}", _colour(row["class_id"] - 1)) for row in classes[:_MAX_CLASSES]
+        (f"{prefix}{row['label']}: {row['share']:.1%}", _colour(row["class_id"] - 1)) for row in classes[:MAX_LEGEND]
     ]
     caption = [] if classes else ["only background"]
-    if len(classes) > _MAX_CLASSES:
-        caption.append(f"the largest {_MAX_CLASSES} of {len(classes)} classes")
+    if len(classes) > MAX_LEGEND:
+        caption.append(f"the largest {MAX_LEGEND} of {len(classes)} classes")
     if truth is not None:
         expected = _segmentation(truth)
         caption.insert(0, f"Dice {result.dice(expected):.3f}, IoU {result.iou(expected):.3f}")

@@ -7,14 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from PIL import ImageDraw
 
 from trtkit.findings import Finding, error, note, notices, warning
 from trtkit.vision.checks import box_mistakes as mistakes
 from trtkit.vision.checks import box_rows
-from trtkit.vision.checks.result import BoxCounts, PicturedReport
+from trtkit.vision.checks.result import SHOWN_SIDE, BoxCounts, PicturedReport
 from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
-from trtkit.vision.draw import to_pil
+from trtkit.vision.draw import Colour, outline_boxes
 from trtkit.vision.images import as_frame
 from trtkit.vision.preprocess import as_size
 
@@ -67,7 +66,7 @@ def check_boxes(
         found, matched = _check_against_reference(actual, expected, frame.size, input_size)
         findings, counts = findings + found, BoxCounts(len(actual), len(expected), matched)
     bgr = frame.bgr()
-    pictures = _draw(bgr, expected, "#2fd04a"), _draw(bgr, actual, "#ff9d00")
+    pictures = _draw(bgr, expected, (47, 208, 74)), _draw(bgr, actual, (255, 157, 0))
     return PicturedReport([*findings, *noticed, *also_noticed], *pictures, ("Reference", "Your boxes"), counts)
 
 
@@ -149,10 +148,5 @@ def _check_without_reference(
     yield note("weak-evidence", "without reference boxes, only impossible boxes are noticed", help=advice)
 
 
-def _draw(bgr: np.ndarray, boxes: np.ndarray, colour: str) -> np.ndarray:
-    picture = to_pil(bgr)
-    pen, line = ImageDraw.Draw(picture), max(round(max(picture.size) / 160), 1)
-    for box in boxes.clip(-1e5, 1e5):
-        (left, right), (top, bottom) = sorted(box[::2]), sorted(box[1::2])
-        pen.rectangle((left, top, right, bottom), outline=colour, width=line)
-    return np.array(np.asarray(picture)[..., ::-1], order="C")
+def _draw(bgr: np.ndarray, boxes: np.ndarray, colour: Colour) -> np.ndarray:
+    return outline_boxes(bgr, boxes, [colour] * len(boxes), max(bgr.shape[:2]) / SHOWN_SIDE)

@@ -11,8 +11,9 @@ import numpy as np
 from trtkit.findings import Finding, Report, markup
 from trtkit.findings.terminal import plural
 from trtkit.vision.draw import inline
+from trtkit.vision.showing import figure, side_by_side
 
-_FRAME = "border:1px solid #888;line-height:0;width:fit-content"
+SHOWN_SIDE = 360
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,15 @@ class PicturedReport(Report):
         return np.hstack([self.expected, np.full((len(self.actual), 8, 3), 255, np.uint8), self.actual])
 
     def to_html(self) -> str:
-        figures = "".join(
-            f'<figure style="margin:0"><figcaption>{markup.escape(caption)}</figcaption>'
-            f'<div style="{_FRAME}">{inline(_enlarged(image), caption, 360)}</div></figure>'
+        figures = [
+            figure(inline(_enlarged(image), caption, SHOWN_SIDE), markup.escape(caption), SHOWN_SIDE)
             for image, caption in zip((self.expected, self.actual), self.captions, strict=True)
-        )
+        ]
         remark = self._remark()
         text = (super().to_html() if self or not remark else "") + (remark and markup.paragraph(remark))
-        return f'<div style="display:flex;flex-wrap:wrap;gap:1em">{figures}</div>{text}'
+        return f'<div class="framed">{side_by_side(figures)}</div>{text}'
 
 
 def _enlarged(image: np.ndarray) -> np.ndarray:
-    times = max(360 // max(image.shape[:2]), 1)
+    times = max(SHOWN_SIDE // max(image.shape[:2]), 1)
     return image.repeat(times, axis=0).repeat(times, axis=1)

@@ -11,12 +11,14 @@ from trtkit.engine.pool import ObjectPool
 from trtkit.engine.runner import Runner
 from trtkit.findings import failure
 from trtkit.graph.source import Model
+from trtkit.vision.backdrop import Backdrop
 from trtkit.vision.classify.result import Classification
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.network import ImageNetwork
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import stretch
+from trtkit.vision.showing import attach
 from trtkit.vision.sources import OnError, frames
 
 DEFAULT_SIZE = 224
@@ -84,7 +86,7 @@ class Classifier(Pipeline):
         """
         frame = as_frame(image, self.channels)
         with self._lanes.borrow(self._profile) as network:
-            return self._classify(network, frame)
+            return attach(self._classify(network, frame), Backdrop(frame))
 
     def _classify(self, network: ImageNetwork, frame: Frame) -> Classification:
         scores = network.scores(frame, stretch(frame.size, self.size), self.size).astype(np.float32).ravel()

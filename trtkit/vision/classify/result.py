@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from trtkit.vision.draw import Colour, class_colour, draw_legend, drawable, resized, shown_scale
+from trtkit.vision.showing import ImageResult, Room
+
 
 @dataclass(eq=False, repr=False, slots=True)
-class Classification:
+class Classification(ImageResult):
     """A probability for each class.
+
+    As the last line of a notebook cell it shows its image, with the likeliest classes.
 
     Attributes:
         probabilities: (classes,) float32, which sum to 1.
@@ -20,6 +25,8 @@ class Classification:
         source: the file that the image came from, if any.
         index: the frame's number in its video or iterable.
     """
+
+    _room: ClassVar[Room] = 224, 320
 
     probabilities: np.ndarray
     names: Sequence[str] = ()
@@ -56,6 +63,21 @@ class Classification:
             }
             for number in np.argsort(-self.probabilities, kind="stable")[:top].tolist()
         ]
+
+    def _drawn(self, room: Room) -> np.ndarray | str:
+        if isinstance(frame := self._frame(), str):
+            return frame
+        picture = resized(frame.bgr(), shown_scale(frame.size, room))
+        draw_legend(picture, [(drawable(self.label, self.class_id), self.class_id)])
+        return picture
+
+    def _legend(self) -> list[tuple[str, Colour | None]]:
+        best, *others = self.to_list()
+        rest = [(f"{row['label']} ({row['score']:.1%})", None) for row in others if row["score"] >= 0.001]
+        return [(str(self), class_colour(best["class_id"])), *rest]
+
+    def _table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+        return ("label", "probability"), [(row["label"], f"{row['score']:.1%}") for row in self.to_list()]
 
     def __str__(self) -> str:
         return f"{self.label} ({self.score:.1%})"

@@ -18,12 +18,14 @@ from trtkit.findings import failure
 from trtkit.graph.outputs.boxes import Selection
 from trtkit.graph.outputs.layouts import Layout, recognise
 from trtkit.graph.source import Model
+from trtkit.vision.backdrop import Backdrop
 from trtkit.vision.detect.lanes import GpuLane, HostLane, Lane
 from trtkit.vision.detect.result import Detections
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import PADDING
+from trtkit.vision.showing import Results, attach
 from trtkit.vision.sources import OnError, frames
 
 DEFAULT_SIZE = 640
@@ -133,10 +135,11 @@ class Detector(Pipeline):
         try:
             lane.add(frame, detach=False)
             lane.start(selection)
+            backdrop = Backdrop(frame)  # while the GPU works
         finally:
             rows = lane.finish()
             self._lanes.release(self._batches[0], lane)
-        return Detections.from_rows(rows[0], self.names, frame.source)
+        return attach(Detections.from_rows(rows[0], self.names, frame.source), backdrop)
 
     def batch(
         self, images: Iterable[Any], *, confidence: float | None = None, iou: float | None = None
@@ -148,10 +151,10 @@ class Detector(Pipeline):
             confidence, iou: override the detector's thresholds, for this call.
 
         Returns:
-            One `Detections` for each image, in order.
+            One `Detections` for each image, in order. In a notebook the list shows the first as small pictures.
         """
         count = len(images) if isinstance(images, Sequence | np.ndarray) else self._batches[-1]
-        return list(self.stream(images, confidence=confidence, iou=iou, batch=max(count, 1)))
+        return Results(self.stream(images, confidence=confidence, iou=iou, batch=max(count, 1)))
 
     def stream(
         self,
@@ -187,14 +190,17 @@ class Detector(Pipeline):
     def _pipeline(
         self, source: Iterator[Frame], selection: Selection, depth: int, size: int, keep_images: bool
     ) -> Iterator[Detections]:
-        in_flight: collections.deque[tuple[Lane, list[tuple[str, int, np.ndarray | None]]]] = collections.deque()
+        in_flight: collections.deque[tuple[Lane, list[tuple[str, int, np.ndarray | Backdrop]]]] = collections.deque()
 
         def collect() -> list[Detections]:
             lane, tags = in_flight.popleft()
             results = []
             for rows, (path, index, image) in zip(lane.finish(), tags, strict=False):
                 results.append(Detections.from_rows(rows, self.names, path, index))
-                results[-1].image = image
+                if isinstance(image, Backdrop):
+                    attach(results[-1], image)
+                else:
+                    results[-1].image = image
             self._lanes.release(size, lane)
             return results
 
@@ -206,7 +212,8 @@ class Detector(Pipeline):
                 in_flight.append((lane, []))
                 for frame in itertools.chain([first], itertools.islice(source, size - 1)):
                     lane.add(frame, detach=True)
-                    in_flight[-1][1].append((frame.source, frame.index, np.array(frame.bgr()) if keep_images else None))
+                    image = np.array(frame.bgr()) if keep_images else Backdrop(frame)
+                    in_flight[-1][1].append((frame.source, frame.index, image))
                 lane.start(selection)
                 if len(in_flight) == depth:
                     yield from collect()

@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from trtkit.vision.draw import draw_boxes
+from trtkit.vision.draw import Colour, class_colour, draw_boxes, resized, shown_scale
+from trtkit.vision.images import as_frame
+from trtkit.vision.showing import ImageResult, Room, attach, backdrop_of
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Detections:
+class Detections(ImageResult):
     """Parallel arrays, best score first. Index it with a mask, a slice or numbers to get a subset.
+
+    As the last line of a notebook cell it shows its boxes on the image that the detector was given, or on `image`.
 
     Attributes:
         boxes: (n, 4) float32 of x1, y1, x2, y2 in the image's own pixels.
@@ -73,20 +77,40 @@ class Detections:
     def draw(self, image: Any) -> np.ndarray:
         """Draw the boxes and labels on a copy of an image.
 
+        Labels grow with the image and never overlap, so in a crowd only the best boxes have one.
+
         Args:
             image: a BGR array, a PIL image or a path.
 
         Returns:
             A new BGR image.
         """
-        return draw_boxes(image, self.to_list())
+        return draw_boxes(as_frame(image).bgr(), self.boxes, self.class_ids.tolist(), self.labels, self.scores)
+
+    def _drawn(self, room: Room) -> np.ndarray | str:
+        frame = self._frame() if self.image is None else as_frame(self.image)
+        if isinstance(frame, str):
+            return frame
+        scale = shown_scale(frame.size, room)
+        image = resized(frame.bgr(), scale)
+        return draw_boxes(image, self.boxes * scale, self.class_ids.tolist(), self.labels, self.scores, zoom=1)
+
+    def _legend(self) -> list[tuple[str, Colour | None]]:
+        numbers = dict(zip(self.labels, self.class_ids.tolist(), strict=True))
+        prefix = "" if len(self.names) else "of class "
+        return [(f"{count} {prefix}{label}", class_colour(numbers[label])) for label, count in self.counts().items()]
+
+    def _table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+        rows = [(row["label"], f"{row['score']:.2f}", *(f"{edge:g}" for edge in row["box"])) for row in self.to_list()]
+        return ("label", "score", "x1", "y1", "x2", "y2"), rows
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, which: Any) -> Detections:
         chosen = np.atleast_1d(np.arange(len(self))[which])
-        return replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen], class_ids=self.class_ids[chosen])
+        subset = replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen], class_ids=self.class_ids[chosen])
+        return attach(subset, backdrop_of(self))
 
     def __str__(self) -> str:
         return ", ".join(f"{count} {label}" for label, count in self.counts().items()) or "nothing"

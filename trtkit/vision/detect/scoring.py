@@ -66,7 +66,7 @@ class BoxScoring(Scoring):
 
     def show_truth(self, truth: Any, image: np.ndarray, scale: float, names: Sequence[str]) -> tuple[np.ndarray, str]:
         objects = Detections(truth.boxes * scale, np.ones(len(truth.boxes)), truth.class_ids, names)[~truth.crowds]
-        return draw_boxes(image, objects.to_list(), scores=False), str(objects)
+        return draw_boxes(image, objects.boxes, objects.class_ids.tolist(), objects.labels), str(objects)
 
     def show(
         self, result: Any, scorer: Scorer, image: np.ndarray, scale: float, names: Sequence[str]

@@ -10,14 +10,17 @@ import numpy as np
 
 from trtkit.findings import failure
 from trtkit.graph.outputs import masks
-from trtkit.vision.draw import encode
+from trtkit.vision.draw import Colour, class_colour, draw_legend, drawable, resized, shown_scale
 from trtkit.vision.images import as_frame
-from trtkit.vision.segment.overlay import PALETTE, paint, weight_for
+from trtkit.vision.segment.overlay import paint, weight_for
+from trtkit.vision.showing import MAX_LEGEND, ImageResult, Room
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Segmentation:
+class Segmentation(ImageResult):
     """A class for each pixel, at the image's own size.
+
+    As the last line of a notebook cell it shows its classes on the image, with a legend.
 
     Attributes:
         mask: (height, width) uint8 class numbers; 0 is the background.
@@ -96,12 +99,40 @@ class Segmentation:
             raise failure("shape-mismatch", f"the image is {frame.size}, and the mask {self.mask.shape}")
         return paint(frame.bgr(), self.mask, weight_for(opacity))
 
-    def _repr_jpeg_(self) -> bytes:
-        picture = PALETTE[self.mask] * (self.mask > 0)[..., None] if self.overlay is None else self.overlay
-        return encode(picture, longest_side=640)
+    def _drawn(self, room: Room) -> np.ndarray | str:
+        if not self.mask.size:
+            return ""
+        scale = shown_scale(self.mask.shape, room)
+        if self.overlay is not None:
+            return resized(self.overlay, scale)
+        frame, mask = self._frame(), resized(self.mask.astype(np.uint8), scale, smooth=False)
+        if isinstance(frame, str):  # a mask is a picture by itself
+            return paint(np.zeros((*mask.shape, 3), np.uint8), mask, weight_for(1))
+        return paint(resized(frame.bgr(), scale), mask, weight_for(0.5))
+
+    def _legend(self) -> list[tuple[str, Colour | None]]:
+        prefix = "" if len(self.names) else "class "
+        return [
+            (f"{prefix}{row['label']} {row['share']:.1%}", class_colour(row["class_id"] - 1)) for row in _largest(self)
+        ]
+
+    def _table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
+        return ("label", "pixels"), [(row["label"], row["pixels"]) for row in _largest(self)]
 
     def __str__(self) -> str:
         return ", ".join(f"{row['share']:.1%} {row['label']}" for row in self.to_list()) or "only background"
 
     def __repr__(self) -> str:
         return f"<Segmentation {self.mask.shape[0]}x{self.mask.shape[1]}: {self}>"
+
+
+def with_legend(picture: np.ndarray, result: Segmentation) -> np.ndarray:
+    """For a picture that has no caption: a copy that names the classes, if there are several."""
+    rows, picture = _largest(result)[:MAX_LEGEND], np.array(picture, order="C")
+    if len(rows) > 1:
+        draw_legend(picture, [(drawable(row["label"], row["class_id"]), row["class_id"] - 1) for row in rows])
+    return picture
+
+
+def _largest(result: Segmentation) -> list[dict[str, Any]]:
+    return sorted(result.to_list(), key=lambda row: -row["pixels"])

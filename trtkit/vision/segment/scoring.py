@@ -15,7 +15,7 @@ from trtkit.vision.images import Frame
 from trtkit.vision.scorer import Scorer
 from trtkit.vision.segment.dice import VOID, MaskScorer
 from trtkit.vision.segment.mask_folders import MaskFolders
-from trtkit.vision.segment.result import Segmentation
+from trtkit.vision.segment.result import Segmentation, with_legend
 from trtkit.vision.task import Scoring
 
 
@@ -47,7 +47,8 @@ class MaskScoring(Scoring):
     def show_truth(self, truth: Any, image: np.ndarray, scale: float, names: Sequence[str]) -> tuple[np.ndarray, str]:
         mask = truth.clip(0, MAX_CLASSES - 1).astype(np.uint8)
         small = Image.fromarray(mask).resize(image.shape[1::-1], Image.Resampling.NEAREST)
-        return Segmentation(np.asarray(small)).draw(image), str(Segmentation(mask, names=names))
+        whole = Segmentation(mask, names=names)
+        return with_legend(Segmentation(np.asarray(small)).draw(image), whole), str(whole)
 
     def show(
         self, result: Any, scorer: Scorer, image: np.ndarray, scale: float, names: Sequence[str]

@@ -16,6 +16,7 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph.outputs import masks
 from trtkit.graph.source import Model
+from trtkit.vision.backdrop import Backdrop
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.network import GpuImageNetwork, ImageNetwork
@@ -24,6 +25,7 @@ from trtkit.vision.segment.lanes import GpuMaskLane, HostMaskLane, MaskLane, cla
 from trtkit.vision.segment.overlay import weight_for
 from trtkit.vision.segment.result import Segmentation
 from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, default_stride, size_ranges
+from trtkit.vision.showing import attach
 from trtkit.vision.sources import OnError, frames
 
 _PROBE_SIDE = 64
@@ -137,7 +139,8 @@ class Segmenter(Pipeline):
         tiles, cut = self.tiles(frame.size), self._cutoff(threshold)
         with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane, self._stride_hint(tiles[0]):
             mask, picture = lane.run(frame, tiles, cut, overlay)
-        return Segmentation(mask, picture, self.names, frame.source, frame.index, len(tiles))
+        result = Segmentation(mask, picture, self.names, frame.source, frame.index, len(tiles))
+        return result if overlay else attach(result, Backdrop(frame))
 
     def stream(
         self, source: Any, *, threshold: float | None = None, overlay: bool = True, on_error: OnError = None

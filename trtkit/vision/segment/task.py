@@ -9,8 +9,10 @@ import numpy as np
 
 from trtkit.graph.outputs.metrics import MaskOverlap
 from trtkit.graph.tensors import TensorSpec, is_float
+from trtkit.vision.images import Frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
+from trtkit.vision.segment.result import with_legend
 from trtkit.vision.segment.scoring import MaskScoring
 from trtkit.vision.segment.segmenter import Segmenter
 from trtkit.vision.segment.tiles import OVERLAP, cover, default_stride, size_ranges
@@ -35,6 +37,9 @@ class SegmentTask(Task):
 
     def downloads(self, result: Any) -> list[np.ndarray]:
         return [result.mask, result.overlay]
+
+    def draw(self, result: Any, frame: Frame) -> np.ndarray:
+        return with_legend(result.draw(frame), result)
 
 
 TASK = SegmentTask()
