@@ -26,6 +26,7 @@ _MODULES = {
     "Finding": "findings",
     "InputWarning": "findings.notices",
     "Inspection": "inspection.result",
+    "LintReport": "linter.result",
     "Report": "findings",
     "Runner": "engine.runner",
     "Segmentation": "vision.segment.result",
@@ -82,6 +83,7 @@ if TYPE_CHECKING:
     from trtkit.inspection.inspect import inspect as inspect
     from trtkit.inspection.result import Inspection as Inspection
     from trtkit.linter.lint import lint as lint
+    from trtkit.linter.result import LintReport as LintReport
     from trtkit.logs.explain import explain as explain
     from trtkit.measure.benchmark import Timing as Timing
     from trtkit.measure.benchmark import benchmark as benchmark

@@ -66,7 +66,7 @@ def test_not_needed_is_told_from_could_not_run(built, refused):
 def test_the_report_opens_with_the_verdict_and_has_the_key_figures(built):
     text = text_of(built.page().partition("</h1>")[2])
     assert text.startswith("! The engine was built, but has not been verified")
-    assert "20 of 20 answers the graph on the CPU, not the engine" in text
+    assert "20 of 20 answers the graph on the CPU (not the engine) against the model" in text
     assert "Accuracy 20 of 20 samples classified correctly" in text and "Speed not measured" in text
     assert "image: float32 (1, 1, 28, 28) to (20, 1, 28, 28)" in text
     assert f"{built.date:%Y-%m-%d %H:%M}" in text and datetime.now().astimezone() - built.date < timedelta(hours=1)

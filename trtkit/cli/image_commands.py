@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from trtkit.cli import options
 from trtkit.files import guard
 from trtkit.findings import Finding, Report, terminal
 from trtkit.findings.result import Result
+from trtkit.isolation.progress import reporting
 
 Record = dict[str, Any]  # one image's part of the JSON
 Rows = list[tuple[str, ...]]
@@ -49,10 +51,11 @@ def run(
     folder = OutputFolder(output, arguments.images, suffixes) if output else None
     findings: list[Finding] = []
     records = []
-    with (
-        trtkit.load(arguments.model, plugins=arguments.plugins) as runner,
-        pipeline_class(runner, **settings) as pipeline,
-    ):
+    with contextlib.ExitStack() as stack:
+        with reporting(Path(arguments.model).name) as reporter:
+            reporter.step("load")
+            runner = stack.enter_context(trtkit.load(arguments.model, plugins=arguments.plugins))
+            pipeline = stack.enter_context(pipeline_class(runner, **settings))
         stream_options["on_error"] = lambda problem: findings.extend(problem.report)
         for result in pipeline.stream(arguments.images, **stream_options):
             frame = {"frame": result.index} if is_video(result.source) else {}

@@ -84,7 +84,10 @@ def _say_what_is_missing(lesson: _Lesson) -> None:
     notes.note(
         f"{plural(count, 'cell')} of this lesson cannot run here.",
         "Each shows the output that was recorded on another machine, and says so.",
-        *(f"Missing for {plural(number, 'cell')}: {reason}." for reason, number in reasons.most_common()),
+        *(
+            f"Missing{'' if number == count else f' for {number} of them'}: {reason}."
+            for reason, number in reasons.most_common()
+        ),
         tone="warn",
     )
 

@@ -68,12 +68,12 @@ def _status(stage: Stage) -> markup.Html:
 
 
 def _agreement(result: Deployment) -> Tile:
-    label = "Match with the model"
+    label = "Agreement"
     comparison = next(iter(_results(result, "verify", Comparison)), None)
     if comparison is None:
         return label, "not measured", "the engine was not run"
-    where = "the graph on the CPU, not the engine" if result.stage("verify").on_cpu else "the engine"
-    remark = f"{where}, on {plural(comparison.samples, 'input')}"
+    where = "the graph on the CPU (not the engine)" if result.stage("verify").on_cpu else "the engine"
+    remark = f"{where} against the model, on {plural(comparison.samples, 'input')}"
     if (task := comparison.task) and task.total:
         if dice := task.figures.get("dice"):
             return label, f"Dice {dice:.4f}", remark

@@ -61,13 +61,10 @@ class Verdict:
         return terminal.printable("\n\n".join(filter(None, parts)))
 
     def to_html(self) -> str:
-        rows = [
-            (markup.status(_TONES[state], state), markup.Html(f"<b>{markup.escape(task)}</b>: {markup.prose(reason)}"))
-            for state, task, reason in self._rows()
-        ]
+        rows = markup.checklist((_TONES[state], state, task, reason) for state, task, reason in self._rows())
         step = markup.paragraph(markup.Html(f"<b>Next:</b> {markup.prose(self._lead())}"))
         command = markup.command(self.next.command) if self.next.command else ""
-        return markup.verdict(self.tone, self.title, *self.subject) + markup.table((), rows) + step + command
+        return markup.verdict(self.tone, self.title, *self.subject) + rows + step + command
 
     def _lead(self) -> str:
         return self.next.text + (":" if self.next.command else "")

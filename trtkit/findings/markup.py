@@ -106,6 +106,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, stacked: b
     return f'<div class="scroll{" stacked" * stacked}"><table>{lines}</table></div>'
 
 
+def checklist(rows: Iterable[tuple[Tone, str, str, str]]) -> str:
+    """Each row is a status with its tone, what has that status, and why."""
+    cells = [(status(tone, state), Html(f"<b>{escape(name)}</b>: {prose(why)}")) for tone, state, name, why in rows]
+    return table((), cells)
+
+
 def finding(severity: str, code: str, message: str, details: Iterable[tuple[str, str]]) -> str:
     rows = "".join(f'<dt>{label}</dt><dd class="{label}">{prose(text)}</dd>' for label, text in details)
     title = f"{mark(_TONES[severity])} <b>{severity}</b> <code>[{escape(code)}]</code> {prose(message)}"

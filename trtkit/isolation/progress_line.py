@@ -69,10 +69,8 @@ def shown(title: str, *, between_items: bool = False) -> Iterator[Line]:
         screen = None
     elif tracebacks.in_notebook():
         screen = _in_notebook
-    elif not importlib.util.find_spec("tqdm"):  # doctor has to run in a broken environment
-        screen = None
     elif is_terminal and (_in_command.get() or not between_items):
-        screen = _in_terminal
+        screen = _in_terminal if importlib.util.find_spec("tqdm") else None  # doctor runs in broken environments
     else:
         screen, delay, interval = _in_log if _in_command.get() else None, _LOG_SECONDS, _LOG_SECONDS
     if screen is None:

@@ -67,12 +67,6 @@ class LintReport(Report):
     def to_html(self) -> str:
         tone: Tone = "good" if self.judge == "builder" else "info"
         tone = "bad" if not self.ok else "warn" if self.warnings else tone
-        rows = [
-            (
-                markup.status(_TONES[check.status], check.status),
-                markup.Html(f"<b>{markup.escape(check.name)}</b>: {markup.prose(check.detail)}"),
-            )
-            for check in self.checks
-        ]
-        opening = markup.verdict(tone, self.verdict, _NOT_RUN * self.ok) + markup.table((), rows)
+        rows = markup.checklist((_TONES[check.status], check.status, check.name, check.detail) for check in self.checks)
+        opening = markup.verdict(tone, self.verdict, _NOT_RUN * self.ok) + rows
         return opening + "".join(finding.to_html() for finding in self)

@@ -10,18 +10,20 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PIL import Image
 
 from trtkit.findings import Finding, TrtkitError, as_warning, notices
+from trtkit.isolation.progress import counted
 from trtkit.vision import video
-from trtkit.vision.folders import image_files, is_video
+from trtkit.vision.folders import image_files, is_video, named_files
 from trtkit.vision.images import Frame, as_frame, decode
 
-__all__ = ["OnError", "first_frames", "frames", "image_files", "is_video"]
+__all__ = ["OnError", "first_frames", "frames", "image_files", "is_video", "with_progress"]
 
 OnError = Callable[[TrtkitError], None] | None
+T = TypeVar("T")
 
 _DECODERS = min(os.cpu_count() or 1, 8)
 _READ_AHEAD = 2 * _DECODERS
@@ -91,6 +93,23 @@ def first_frames(source: Any, limit: int, if_more: Finding) -> Iterator[Frame]:
         if next(rest, None) is None:
             return
     notices.notice(if_more)
+
+
+def with_progress(title: str, source: Any, results: Iterable[T]) -> Iterator[T]:
+    """Yield a result for each frame of `source`, and show how far that has got."""
+    return counted(title, results, "image", lambda: _length(source))
+
+
+def _length(source: Any) -> int | None:
+    """How many frames to expect, without reading an iterator or decoding anything."""
+    if isinstance(source, list | tuple):
+        return sum(_length(item) or 1 for item in source)
+    if len(shape := getattr(source, "shape", ())) == 4:
+        return int(shape[0])
+    try:
+        return sum(video.stated_length(path) if is_video(path) else 1 for path in named_files(source)) or None
+    except TrtkitError:  # `frames` reports it
+        return None
 
 
 def _image_paths(item: Any) -> list[Any]:

@@ -60,6 +60,15 @@ def frame_at(path: Path, index: int) -> Frame:
     return Frame(pixels, source=str(path), index=index)
 
 
+def stated_length(path: Path) -> int:
+    """The number of frames according to the header, or 0."""
+    cv2, video, _ = _open(path)
+    try:
+        return max(int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+    finally:
+        video.release()
+
+
 def _open(path: Path) -> tuple[Any, Any, Path]:
     """OpenCV, its capture of the file, and the file's checked path."""
     path = files.readable(path, "image-invalid")

@@ -71,7 +71,8 @@ class Comparison(Result):
     def to_html(self) -> str:
         rows = [(*row[:-1], markup.status(_TONES[row[-1]], row[-1])) for row in self._rows()]
         table = markup.table(_HEADER, rows) + against_limits(self.outputs).to_html() if self.outputs else ""
-        lines = [self.headline(), self.task.summary if self.task else "", f"Basis: {self.basis}."]
+        compared = f"Compared: {self.headline()}."
+        lines = [compared, f"On the task: {self.task.summary}." if self.task else "", f"Basis: {self.basis}."]
         return markup.verdict(markup.VERDICTS[self.verdict], f"Verdict: {self.verdict}.", *lines) + table
 
     def to_dict(self) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def _runner(model: Any, stack: contextlib.ExitStack) -> tuple[Runner, list[Findi
         if not _is_deployment(model) or problem.code not in _NO_ENGINE:
             raise
         message = f"{problem.report[0].message}, so the ONNX model was profiled on the CPU instead"
-        return stack.enter_context(opened(sources.read(model))), [warning(problem.code, message)]
+        return stack.enter_context(opened(model.onnx or sources.read(model))), [warning(problem.code, message)]
 
 
 def _is_deployment(model: object) -> bool:

@@ -19,7 +19,7 @@ from trtkit.vision.network import ImageNetwork
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import stretch
 from trtkit.vision.showing import attach
-from trtkit.vision.sources import OnError, frames
+from trtkit.vision.sources import OnError, frames, with_progress
 
 DEFAULT_SIZE = 224
 
@@ -105,7 +105,7 @@ class Classifier(Pipeline):
         Returns:
             An iterator with one `Classification` for each image.
         """
-        return map(self, frames(source, self.channels, on_error))
+        return with_progress("classify", source, map(self, frames(source, self.channels, on_error)))
 
     def timings(self, image: Any) -> Generator[float, None, None]:
         frame = as_frame(image, self.channels)

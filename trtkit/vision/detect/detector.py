@@ -26,7 +26,7 @@ from trtkit.vision.inputs import ImageInput
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import PADDING
 from trtkit.vision.showing import Results, attach
-from trtkit.vision.sources import OnError, frames
+from trtkit.vision.sources import OnError, frames, with_progress
 
 DEFAULT_SIZE = 640
 
@@ -185,7 +185,8 @@ class Detector(Pipeline):
         depth = lanes if isinstance(self.runner, TrtRunner) else 1
         selection = self._thresholds(confidence, iou)
         size = next((size for size in self._batches if size >= batch), self._batches[-1])
-        return self._pipeline(frames(source, self.channels, on_error), selection, depth, size, keep_images)
+        results = self._pipeline(frames(source, self.channels, on_error), selection, depth, size, keep_images)
+        return with_progress("detect", source, results)
 
     def _pipeline(
         self, source: Iterator[Frame], selection: Selection, depth: int, size: int, keep_images: bool

@@ -26,7 +26,7 @@ from trtkit.vision.segment.overlay import weight_for
 from trtkit.vision.segment.result import Segmentation
 from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, default_stride, size_ranges
 from trtkit.vision.showing import attach
-from trtkit.vision.sources import OnError, frames
+from trtkit.vision.sources import OnError, frames, with_progress
 
 _PROBE_SIDE = 64
 
@@ -156,7 +156,8 @@ class Segmenter(Pipeline):
             An iterator with one `Segmentation` for each image.
         """
         self._cutoff(threshold)
-        return (self(frame, threshold=threshold, overlay=overlay) for frame in frames(source, self.channels, on_error))
+        images = frames(source, self.channels, on_error)
+        return with_progress("segment", source, (self(image, threshold=threshold, overlay=overlay) for image in images))
 
     def timings(self, image: Any) -> Generator[float, None, None]:
         frame = as_frame(image, self.channels)
