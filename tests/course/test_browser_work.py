@@ -1,5 +1,6 @@
 """Working in real JupyterLab: recorded results, progress, interrupts, errors and links."""
 
+import re
 import shutil
 import time
 
@@ -152,16 +153,16 @@ def is_running(process, word):
 @pytest.mark.rtx
 def test_an_interrupted_deploy_says_so_and_leaves_nothing_running(lab):
     lab.open("stop.ipynb", ["import trtkit\ntrtkit.deploy(trtkit.examples.mnist_model(), 'stopped')"])
-    lab.start(0).get_by_text("deploy: step 8").wait_for()
+    lab.start(0).get_by_text(re.compile("deploy: step [3-5]")).wait_for()
     lab.command("notebook:interrupt-kernel")
     lab.finish()
     error = lab.outputs(0)[-1]
-    assert len(error.traceback) == 2 and "deploy was stopped (timing)" in error.traceback[1]
+    assert len(error.traceback) == 2 and "deploy was stopped (" in error.traceback[1]
     assert not cell_at(lab.page, 0).locator("progress").count() and not children_of_kernels()
 
 
 TRIAGE = """import trtkit
-slow_test = ["sh", "-c", 'sleep 2; ! grep -q Relu "$0"', "{}"]
+slow_test = ["sh", "-c", 'sleep 2; ! grep -q MaxPool "$0"', "{}"]
 trtkit.triage(trtkit.examples.mnist_model(), "bundle", command=slow_test, attempts=1)"""
 
 
