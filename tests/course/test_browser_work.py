@@ -172,7 +172,7 @@ def test_an_interrupted_triage_shows_its_partial_result(lab):
     area.get_by_text("nodes left").wait_for()
     lab.command("notebook:interrupt-kernel")
     lab.finish()
-    area.get_by_text("[triage-incomplete]").wait_for()
+    area.get_by_text("Ctrl-C ended the triage early").wait_for()
     assert "reduced to" in area.inner_text() and (lab.folder / "bundle/minimal.onnx").exists()
     assert "error" not in [output.output_type for output in lab.outputs(0)]
     assert not area.locator("progress").count() and not children_of_kernels()
