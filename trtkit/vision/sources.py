@@ -104,8 +104,8 @@ def _length(source: Any) -> int | None:
     """How many frames to expect, without reading an iterator or decoding anything."""
     if isinstance(source, list | tuple):
         return sum(_length(item) or 1 for item in source)
-    if len(shape := getattr(source, "shape", ())) == 4:
-        return int(shape[0])
+    if len(getattr(source, "shape", ())) == 4:
+        return int(source.shape[0])
     try:
         return sum(video.stated_length(path) if is_video(path) else 1 for path in named_files(source)) or None
     except TrtkitError:  # `frames` reports it
