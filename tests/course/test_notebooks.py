@@ -1,11 +1,14 @@
 """The committed notebooks follow the conventions in docs/development/contributing.md."""
 
 import ast
+import collections
+import json
 import re
 
 import nbformat
 import pytest
 
+from tests.support import lessons
 from tests.support.helpers import ROOT
 from trtkit.course import execute, needs
 
@@ -15,11 +18,34 @@ OPTIONAL = {"tensorrt": {"tensorrt", "gpu"}, "torch": {"torch", "ultralytics"}} 
     name: {name} for name in ("pycuda", "ultralytics", "onnxsim", "onnx_graphsurgeon", "cv2")
 }
 
+FOLDED_ANSWER = "<details><summary>The answer</summary>"
+MAX_COLUMNS = 80  # longer lines are cut off in a window of 1100 px, beside JupyterLab's file browser
+
 each = pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name[:2])
 
 
 def tree(cell):
-    return ast.parse(re.sub(r"(?m)^%.*", "", cell.source))
+    return ast.parse(lessons.python(cell))
+
+
+def tags(cell):
+    return cell.metadata.get("tags", [])
+
+
+def is_folded(cell):
+    return cell.metadata.get("jupyter", {}).get("source_hidden", False)
+
+
+def first_line(cell):
+    """All that JupyterLab shows of a folded cell."""
+    return cell.source.splitlines()[0]
+
+
+def step(cell):
+    """A letter for the cell's part in a prediction: Question, predict, answer, Answer in prose, or a dash."""
+    if cell.cell_type == "code":
+        return "p" if "predict" in tags(cell) else "a" if "answer" in tags(cell) else "-"
+    return "A" * (FOLDED_ANSWER in cell.source) + "Q" * ("**Predict:**" in cell.source) or "-"
 
 
 def texts(value):
@@ -55,13 +81,53 @@ def test_links_between_lessons_lead_somewhere(path):
     assert [name for name in re.findall(r"]\((?!http|#)([^)#]+)", prose) if not (path.parent / name).exists()] == []
 
 
+def test_no_two_cells_of_the_course_have_the_same_id():
+    """`reopening` finds a cell's lesson by its id. The files are read raw, since nbformat renames a repeated id."""
+    ids = collections.Counter(cell["id"] for path in PATHS for cell in json.loads(path.read_bytes())["cells"])
+    assert [name for name, count in ids.items() if count > 1] == []
+
+
 @each
 def test_each_exercise_has_a_folded_check_and_a_solution_that_is_run(path):
-    tagged = [cell for cell in execute.code_cells(execute.read(path)) if cell.metadata.get("tags")]
-    assert tagged and [cell.metadata.tags for cell in tagged] == [["check"], ["solution"]] * (len(tagged) // 2)
-    for cell in tagged:
-        assert cell.metadata.jupyter.source_hidden and "click to unfold" in cell.source.splitlines()[0]
-        assert ("@course.exercise" if "check" in cell.metadata.tags else ".solution(") in cell.source
+    cells = execute.code_cells(execute.read(path))
+    assert {tag for cell in cells for tag in tags(cell)} <= {"check", "solution", "predict", "answer"}
+    starts = [index for index, cell in enumerate(cells) if "check" in tags(cell)]
+    assert starts and [index - 2 for index, cell in enumerate(cells) if "solution" in tags(cell)] == starts
+    for check, attempt, solution in (cells[index : index + 3] for index in starts):
+        assert "@course.exercise" in check.source and ".solution(" in solution.source
+        assert all(is_folded(cell) and "click to unfold" in first_line(cell) for cell in (check, solution))
+        assert needs.CHECK in needs.declared(attempt.source) and not is_folded(attempt), attempt.source
+        assert re.search(r"(?m)^ *# ", solution.source.partition("\n")[2]), "a solution explains itself in comments"
+
+
+@each
+def test_a_prediction_is_followed_by_its_cells_and_then_its_folded_answer(path):
+    steps = "".join(map(step, execute.read(path).cells))
+    assert "Q" in steps and re.fullmatch(r"(-|Qp+a?A)*", steps), steps
+
+
+@each
+def test_no_code_in_view_gives_a_prediction_away(path):
+    for cell in execute.code_cells(execute.read(path)):
+        if "predict" in tags(cell):
+            assert not any(isinstance(node, ast.Assert) for node in ast.walk(tree(cell))), cell.source
+            assert is_folded(cell) or "course.fails" not in cell.source, cell.source
+        if "answer" in tags(cell):
+            assert is_folded(cell), cell.source
+            assert re.fullmatch(r"(%needs [^#]+)?# The answer, checked \(click to unfold\)", first_line(cell))
+
+
+@each
+def test_code_fits_a_narrow_window(path):
+    book = execute.read(path)
+    prose = "\n".join(cell.source for cell in book.cells if cell.cell_type == "markdown")
+    code = [cell.source for cell in execute.code_cells(book)] + re.findall(r"(?s)```\w*\n(.*?)```", prose)
+    assert [line for source in code for line in source.splitlines() if len(line) > MAX_COLUMNS] == []
+
+
+@each
+def test_no_name_depends_on_which_cell_ran_last(path):
+    assert lessons.rebound_names(path.name[:2]) == []
 
 
 @each
