@@ -159,3 +159,11 @@ def test_an_unknown_gpu_gets_suggestions_and_no_verdict(name, meant):
     assert report.verdict.next.text.startswith(f'did you mean "{meant}"')
     assert report.verdict.ready["run"].state == "unknown"
     assert "did you mean" not in repr(trtkit.doctor(gpu="banana"))
+
+
+def test_a_driver_that_is_new_enough_is_checked_before_it_is_replaced():
+    step = trtkit.doctor(gpu="RTX 5070", driver="580").verdict.next
+    assert (
+        step.text.startswith("unless /proc/driver/nvidia/version says") and step.command.count("nvidia:580-open") == 1
+    )
+    assert trtkit.doctor(gpu="RTX 5070").verdict.next.text.startswith("install NVIDIA driver")

@@ -46,6 +46,12 @@ def install(setup: Setup, version: str = "") -> str:
     return f"{what} from your distribution's packages, or as {_GUIDE} says, and reboot"
 
 
+def switch_to_open(setup: Setup, version: str = "") -> str:
+    """A driver's version does not say which edition it is, so one that was named may be the right one already."""
+    unless = 'unless /proc/driver/nvidia/version says "Open Kernel Module", ' if setup.driver else ""
+    return unless + install(setup, major(setup.driver) or version)
+
+
 def _ubuntu(setup: Setup, version: str) -> str:
     if not (version or setup.capability):
         return "sudo ubuntu-drivers install"  # it chooses by the GPU that it finds

@@ -29,7 +29,7 @@ def judge(setup: Setup) -> list[Finding]:
     if drivers.needs_open_modules(setup) and all(drivers.OPEN_MODULES not in finding.help for finding in findings):
         first = major(compatibility.driver_of(setup.architecture.first_cuda, "linux")) if setup.architecture else ""
         message = f"on Linux this GPU needs the driver's {drivers.OPEN_MODULES}; the proprietary ones do not find it"
-        findings.append(note("setup-advice", message, help=drivers.install(setup, major(setup.driver) or first)))
+        findings.append(note("setup-advice", message, help=drivers.switch_to_open(setup, first)))
     return findings
 
 
@@ -86,5 +86,5 @@ def _recommendation(setup: Setup) -> Iterator[Finding]:
     verdict = "no conflict is known; from PyPI, take" if setup.tensorrt else "the newest that suits this set-up is"
     fix = advice.install(setup, keep_release=bool(setup.tensorrt), with_driver=True).partition("\n")[2]
     if drivers.needs_open_modules(setup) and drivers.OPEN_MODULES not in fix:
-        fix = f"{drivers.install(setup, major(setup.driver))}\n{fix}"
+        fix = f"{drivers.switch_to_open(setup)}\n{fix}"
     yield note("setup-advice", f"{verdict} {choice.title} for CUDA {cuda}", evidence=f"it needs {needs}", help=fix)
