@@ -1,0 +1,253 @@
+"""Lessons 06 to 11, used as a reader does: wrong answers, cells run again, and the recap's code pasted in."""
+
+import ast
+import re
+import shutil
+import textwrap
+
+import numpy as np
+import pytest
+
+import trtkit
+from tests.support import lessons
+from trtkit import examples
+from trtkit.course import execute, needs
+
+NUMBERS = ["06", "07", "08", "09", "10", "11"]
+ON_GPU, WITH_TENSORRT = "%needs gpu", "%needs tensorrt"
+CORRECT = "Correct."
+
+
+def started(number, *skip):
+    return lessons.started(number, skip=skip, env={needs.STRICT: "0"})
+
+
+def answers(parameters, hints):
+    """Code that checks each key of `hints`, the body of a function or the expression that it returns."""
+
+    def code(body):
+        body = textwrap.dedent(body).strip()
+        body = body if "\n" in body else f"return {body}"
+        return f"def attempt({parameters}):\n{textwrap.indent(body, '    ')}\ncheck(attempt)"
+
+    return {code(body): hint for body, hint in hints.items()}
+
+
+def exercise_misses(lesson, attempts):
+    assert lesson.first[lesson.cell("%needs check").id].text.startswith("Your turn.")
+    assert lesson.first[lesson.cell("check.solution(").id].outputs == []
+    return lesson.wrong_hints(attempts | {"check(solution)": CORRECT, "check(3)": "the function itself"})
+
+
+def pasted(lesson, *, without=None):
+    """What each block of the recap shows, but for those that contain `without`."""
+    shown = [lesson.run(code) for code in lesson.closing_code() if not (without and without in code)]
+    assert [item.traceback or item.error for item in shown if item.error] == []
+    assert shown and all(item.text for item in shown)
+    return shown
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_no_name_depends_on_which_cell_ran_last(number):
+    assert lessons.rebound_names(number) == []
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_the_recap_has_code_for_a_machine_without_a_gpu_first(number):
+    book = lessons.read(number)
+    blocks = re.findall(r"(?s)```(?:python|sh)\n(.*?)```", book.cells[-1].source)
+    assert not needs.declared(blocks[0]) and "trtkit.build(" not in blocks[0]
+    assert [code for code in blocks if "trtkit.build(" in code and needs.declared(code) != ["gpu"]] == []
+    assert max(len(line) for code in blocks for line in code.splitlines()) <= 80
+
+
+CORNERS = "np.hstack([b[:, :2] - b[:, 2:] / 2, b[:, :2] + b[:, 2:] / 2])"
+SIDE = "max(image.shape[:2])"
+TO_CORNERS = {
+    f"({CORNERS} * {SIDE}).T": "transposed",
+    f"({CORNERS} * {SIDE})[:, [1, 0, 3, 2]]": "swapped x and y",
+    CORNERS: "still fractions",
+    f"{CORNERS} * 160": "the input's pixels",
+    f"to_image({CORNERS} * 160, image)": "No padding lies left or above",
+    f"{CORNERS} * np.tile(image.shape[1::-1], 2)": "undoes a stretch",
+    f"{CORNERS} * image.shape[0]": "the longer side",
+    f"{CORNERS} * image.shape[1]": "the longer side",
+    f"{CORNERS} * 480": "A wide image worked",
+    f"b * {SIDE}": "centres and sizes",
+    f"np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) * {SIDE}": "the centre, not a corner",
+    f"b *= {SIDE}\nreturn {CORNERS}": "in place",
+    "np.full(b.shape, np.nan)": "NaN",
+    "None": "returned None",
+    f"[[round(v * {SIDE}) for v in (x - w / 2, y - h / 2, x + w / 2, y + h / 2)] for x, y, w, h in b]": CORRECT,
+}
+
+
+def test_wrong_boxes():
+    with started("06", ON_GPU, "costs") as lesson:
+        misses = exercise_misses(lesson, answers("b, image", TO_CORNERS))
+        (checks,) = pasted(lesson, without=ON_GPU)
+        assert "channel-order" in checks.text and "box-padding-not-removed" in checks.text
+        assert misses + lesson.changed_by_reruns() == []
+
+
+def tiles(left_end, right_start, cut=256):
+    left, right = f"run(image[:, :{left_end}])", f"run(image[:, {right_start}:])"
+    return f"np.hstack([{left}[:, :{cut}], {right}[:, {cut - right_start}:]])"
+
+
+IN_TWO_TILES = {
+    "np.full((512, 512), np.nan)": "never called the `run`",
+    f"{tiles(384, 128)} * np.nan": "NaN",
+    'reference.run(to_tensor(image))["logits"][0, 0]': "never called the `run`",
+    "run(image)": "384 columns, not 512",
+    tiles(256, 256): "do not overlap",
+    tiles(272, 240): "Widen the overlap",
+    tiles(376, 136): "multiple of 16",
+    "np.hstack([run(image[:, :384]), run(image[:, 128:])])": "overlap only once",
+    f"{tiles(384, 128)} > 0": "not a mask",
+    f"sigmoid({tiles(384, 128)})": "probabilities",
+    tiles(368, 144, cut=264): CORRECT,
+}
+
+
+def test_unet():
+    full_hd = ["small_logits", "def mistakes(", "course.fails("]
+    with started("07", ON_GPU, WITH_TENSORRT, *full_hd[1:], "tiler") as lesson:
+        misses = exercise_misses(lesson, answers("run, image", IN_TWO_TILES))
+        (mask,) = pasted(lesson, without=ON_GPU)
+        assert mask.pictures == 1
+        assert misses + lesson.changed_by_reruns() == []
+
+
+def test_the_threshold_that_is_taught_scores_best_on_the_held_out_images(test_data):
+    images, masks = examples.nuclei_set(test_data("data/dsb2018_256.npz"))
+    cuts, scores = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.96, 0.99]), []
+    with trtkit.load(examples.unet_model()) as unet:
+        for image, truth in zip(images, masks > 0, strict=True):
+            tensor = np.ascontiguousarray(image[..., ::-1].transpose(2, 0, 1)[None], np.float32) / 255
+            found = unet.run(tensor)["logits"][0] > np.log(cuts / (1 - cuts))[:, None, None]
+            scores.append(2 * (found & truth).sum((1, 2)) / (found.sum((1, 2)) + truth.sum()))
+    print(dict(zip(cuts, np.mean(scores, axis=0))))
+
+
+PEAKS = "np.abs(w).max(axis=(1, 2, 3), keepdims=True)"
+CHOOSE_SCALES = {
+    "np.abs(w).max() / 127": "one scale for all",
+    "np.full((16, 1, 1, 1), np.abs(w).max() / 127)": "one scale for all",
+    "np.abs(w).max(axis=(1, 2, 3)) / 127": "keepdims",
+    "np.abs(w).max(axis=0, keepdims=True) / 127": "filters are axis 0",
+    "np.abs(w).max(axis=3, keepdims=True) / 127": "share one scale",
+    "w.max(axis=(1, 2, 3), keepdims=True) / 127": "Negative weights",
+    PEAKS: "divide by 127",
+    f"127 / {PEAKS}": "Upside down",
+    f"{PEAKS} / 128": "128 is clipped",
+    f"{PEAKS} / 255": "signed",
+    "np.abs(w).mean(axis=(1, 2, 3), keepdims=True) / 127": "clipped to 127",
+    f"{PEAKS} / 100": "can be smaller",
+    "solution(weights)": "Use the function's argument",
+    f"{PEAKS} * np.nan": "NaN",
+    "np.array([max(f.max(), -f.min()) / 127 for f in w], np.float32)[:, None, None, None]": CORRECT,
+}
+
+
+def test_precision():
+    with started("08", ON_GPU, WITH_TENSORRT, "by mistake") as lesson:
+        misses = exercise_misses(lesson, answers("w", CHOOSE_SCALES))
+        (comparison,) = pasted(lesson, without=ON_GPU)
+        assert "agrees with" in comparison.text
+        assert misses + lesson.changed_by_reruns() == []
+
+
+def bisection(crashes='outcome(middle) == "SIGSEGV"', *, until="bad - good > 1", half="// 2", result="bad"):
+    return f"""
+        good, bad = 0, nodes
+        while {until}:
+            middle = (good + bad) {half}
+            good, bad = (good, middle) if {crashes} else (middle, bad)
+        return {result}"""
+
+
+FIND = {
+    bisection('outcome(middle) != "ok"'): "ordinary error",
+    bisection(result="good"): "last count that does not crash",
+    bisection(until="bad > good"): "again and again",
+    bisection(half="/ 2"): "Halve with `//`",
+    bisection('outcome(middle) != "ok" and outcome(middle) != "error"'): "repeating some",
+    bisection('outcome(middle) != "SIGSEGV"'): "After a crash",
+    bisection(until="bad - good > 50"): "until the range is down to one",
+    'next(count for count in range(1, nodes + 1) if outcome(count) == "SIGSEGV")': "Halve the range",
+    "617": "never called `outcome`",
+    'import bisect\nreturn bisect.bisect(range(nodes), False, key=lambda n: outcome(n) == "SIGSEGV")': CORRECT,
+}
+
+
+def test_crash():
+    with started("09", WITH_TENSORRT) as lesson:
+        misses = exercise_misses(lesson, answers("outcome, nodes", FIND))
+        (explained,) = pasted(lesson, without=WITH_TENSORRT)
+        assert "unsupported-op" in explained.text
+        assert misses + lesson.changed_by_reruns(varying=["as_strided"]) == []
+
+
+def timing(result="np.median(samples[10:])", *, runs=60, wait="gpu.synchronize()"):
+    return f"""
+        samples = []
+        for _ in range({runs}):
+            began = gpu.clock()
+            gpu.enqueue()
+            {wait}
+            samples.append(gpu.clock() - began)
+        return {result}"""
+
+
+MEASURE = {
+    timing(wait="pass"): "time to queue the work",
+    timing("samples[0]", runs=1): "Warm up",
+    timing("np.mean(samples[10:])"): "drag the result up",
+    timing("np.mean(samples)"): "drag the result up",
+    timing("min(samples)"): "faster than a typical run",
+    timing("sum(samples)"): "longer than any one run",
+    timing("np.median(samples) * 1000"): "milliseconds already",
+    timing("samples"): "one number",
+    timing().replace("gpu.clock", "time.perf_counter"): "Read `gpu.clock()`",
+    "2.0": "Nothing ran",
+    timing("sorted(samples)[50]", runs=101): CORRECT,
+}
+
+
+def test_speed():
+    with started("10", ON_GPU, WITH_TENSORRT) as lesson:
+        misses = exercise_misses(lesson, answers("gpu", MEASURE))
+        (profile,) = pasted(lesson, without=ON_GPU)
+        assert "Conv" in profile.text
+        assert misses + lesson.changed_by_reruns(varying=["latency_distribution", "trtkit.profile("]) == []
+
+
+MATTER = ("model_sha256", "precision", "tensorrt", "system", "gpu")
+
+
+def joined(*extra, without=None):
+    return f"'-'.join(str(facts[key]) for key in {[key for key in (*MATTER, *extra) if key != without]})"
+
+
+ENGINE_NAME = {
+    '"model.engine"': "never changes",
+    joined("model_name", without="model_sha256"): "A retrained model",
+    joined(without="precision"): "`precision` changed",
+    joined(without="system"): "Windows cannot load",
+    joined(without="gpu"): "Another kind of GPU",
+    f'{joined(without="tensorrt")} + facts["tensorrt"][:4]': "a patch release",
+    "'-'.join(map(str, facts.values()))": "`host` is no reason",
+    joined("gpu_index"): "`gpu_index` is no reason",
+    joined("model_name"): "A renamed file",
+    f"str(hash({joined()}))": "differs at each start",
+    joined().replace("'-'", "'/'"): "in a file name",
+    f"import uuid\nreturn {joined()} + uuid.uuid4().hex": "two names",
+    f"import hashlib\nreturn hashlib.sha256({joined()}.encode()).hexdigest()": CORRECT,
+}
+
+
+def test_shipping():
+    with started("11", WITH_TENSORRT, "%needs g++") as lesson:
+        misses = exercise_misses(lesson, answers("facts", ENGINE_NAME))
+        assert misses + lesson.changed_by_reruns() == []
