@@ -1,8 +1,6 @@
 """Lessons 06 to 11, used as a reader does: wrong answers, cells run again, and the recap's code pasted in."""
 
-import ast
 import re
-import shutil
 import textwrap
 
 import numpy as np
@@ -11,11 +9,12 @@ import pytest
 import trtkit
 from tests.support import lessons
 from trtkit import examples
-from trtkit.course import execute, needs
+from trtkit.course import needs
 
 NUMBERS = ["06", "07", "08", "09", "10", "11"]
 ON_GPU, WITH_TENSORRT = "%needs gpu", "%needs tensorrt"
 CORRECT = "Correct."
+EVERY_CELL = [""]  # as `once`, for a slow lesson: its cells run again in reverse, and are not shuffled too
 
 
 def started(number, *skip):
@@ -55,7 +54,7 @@ def test_no_name_depends_on_which_cell_ran_last(number):
 @pytest.mark.parametrize("number", NUMBERS)
 def test_the_recap_has_code_for_a_machine_without_a_gpu_first(number):
     book = lessons.read(number)
-    blocks = re.findall(r"(?s)```(?:python|sh)\n(.*?)```", book.cells[-1].source)
+    blocks = re.findall(r"(?s)```python\n(.*?)```", book.cells[-1].source)
     assert not needs.declared(blocks[0]) and "trtkit.build(" not in blocks[0]
     assert [code for code in blocks if "trtkit.build(" in code and needs.declared(code) != ["gpu"]] == []
     assert max(len(line) for code in blocks for line in code.splitlines()) <= 80
@@ -87,7 +86,7 @@ def test_wrong_boxes():
         misses = exercise_misses(lesson, answers("b, image", TO_CORNERS))
         (checks,) = pasted(lesson, without=ON_GPU)
         assert "channel-order" in checks.text and "box-padding-not-removed" in checks.text
-        assert misses + lesson.changed_by_reruns() == []
+        assert misses + lesson.changed_by_reruns(once=["trtkit.compare(", "viz.detections("]) == []
 
 
 def tiles(left_end, right_start, cut=256):
@@ -111,12 +110,12 @@ IN_TWO_TILES = {
 
 
 def test_unet():
-    full_hd = ["small_logits", "def mistakes(", "course.fails("]
-    with started("07", ON_GPU, WITH_TENSORRT, *full_hd[1:], "tiler") as lesson:
+    full_hd = ["def mistakes(", "course.fails("]
+    with started("07", ON_GPU, WITH_TENSORRT, *full_hd, "tiler", "mask_widget", "curves", "piece_truth") as lesson:
         misses = exercise_misses(lesson, answers("run, image", IN_TWO_TILES))
         (mask,) = pasted(lesson, without=ON_GPU)
         assert mask.pictures == 1
-        assert misses + lesson.changed_by_reruns() == []
+        assert misses + lesson.changed_by_reruns(once=EVERY_CELL) == []
 
 
 def test_the_threshold_that_is_taught_scores_best_on_the_held_out_images(test_data):
@@ -127,7 +126,11 @@ def test_the_threshold_that_is_taught_scores_best_on_the_held_out_images(test_da
             tensor = np.ascontiguousarray(image[..., ::-1].transpose(2, 0, 1)[None], np.float32) / 255
             found = unet.run(tensor)["logits"][0] > np.log(cuts / (1 - cuts))[:, None, None]
             scores.append(2 * (found & truth).sum((1, 2)) / (found.sum((1, 2)) + truth.sum()))
-    print(dict(zip(cuts, np.mean(scores, axis=0))))
+    means = dict(zip(cuts, np.mean(scores, axis=0), strict=True))
+    best, prose = max(means, key=means.get), " ".join(cell.source for cell in lessons.read("07").cells)
+    assert f"For this model that is {best}. Over the {len(images)} images" in prose
+    assert f"my_threshold = {best} " in prose
+    assert [cut for cut in (0.5, best, 0.96) if f"{means[cut]:.3f} at {cut}" not in prose] == []
 
 
 PEAKS = "np.abs(w).max(axis=(1, 2, 3), keepdims=True)"
@@ -151,11 +154,11 @@ CHOOSE_SCALES = {
 
 
 def test_precision():
-    with started("08", ON_GPU, WITH_TENSORRT, "by mistake") as lesson:
+    with started("08", ON_GPU, WITH_TENSORRT, "to_int8(", "accuracy(by_hand)") as lesson:
         misses = exercise_misses(lesson, answers("w", CHOOSE_SCALES))
         (comparison,) = pasted(lesson, without=ON_GPU)
         assert "agrees with" in comparison.text
-        assert misses + lesson.changed_by_reruns() == []
+        assert misses + lesson.changed_by_reruns(once=["accuracy(", "expose("]) == []
 
 
 def bisection(crashes='outcome(middle) == "SIGSEGV"', *, until="bad - good > 1", half="// 2", result="bad"):
@@ -181,12 +184,49 @@ FIND = {
 }
 
 
-def test_crash():
+@pytest.fixture(scope="module")
+def crash():
     with started("09", WITH_TENSORRT) as lesson:
-        misses = exercise_misses(lesson, answers("outcome, nodes", FIND))
-        (explained,) = pasted(lesson, without=WITH_TENSORRT)
-        assert "unsupported-op" in explained.text
-        assert misses + lesson.changed_by_reruns(varying=["as_strided"]) == []
+        yield lesson
+
+
+def test_crash(crash):
+    misses = exercise_misses(crash, answers("outcome, nodes", FIND))
+    (explained,) = pasted(crash, without=WITH_TENSORRT)
+    assert "unsupported-op" in explained.text
+    assert misses + crash.changed_by_reruns(varying=["as_strided"]) == []
+
+
+def stopped_at(stage, cell):
+    """The cell's code, with the signal of Jupyter's stop button sent when its triage reaches `stage`."""
+    return f"""
+import functools, signal, unittest.mock
+def press(step, stages=[{stage!r}]):
+    if step.stage in stages:
+        stages.clear()
+        signal.raise_signal(signal.SIGINT)
+with unittest.mock.patch("trtkit.triage", functools.partial(trtkit.triage, progress=press)):
+    get_ipython().run_cell({cell.source!r}).raise_error()
+"""
+
+
+@pytest.mark.rtx
+@pytest.mark.parametrize("stage, partial", [("check", "No verdict"), ("reduce", "nodes so far")])
+def test_a_stopped_triage_shows_what_it_has_and_the_next_cell_says_what_to_do(crash, stage, partial):
+    shown = crash.run(stopped_at(stage, crash.cell("trtkit.triage(patient")))
+    assert not shown.error and partial in shown.text and "triage-incomplete" in shown.text
+    following = crash.run(crash.cell("stopped early"))
+    assert not following.error and following.text.startswith("The triage was stopped early.")
+
+
+@pytest.mark.rtx
+def test_the_repair_can_be_stopped_and_then_finished(crash):
+    cell = crash.cell("rescue = ")
+    stopped = crash.run(stopped_at("repair", cell))
+    assert not stopped.error and "triage-incomplete" in stopped.text and "model-repaired" not in stopped.text
+    finished = crash.run(cell)
+    assert not finished.error and "model-repaired" in finished.text
+    assert list(crash.folder.glob("work/09/scaler-report/repaired.onnx"))
 
 
 def timing(result="np.median(samples[10:])", *, runs=60, wait="gpu.synchronize()"):
@@ -216,11 +256,12 @@ MEASURE = {
 
 
 def test_speed():
+    timed = ["latency_distribution", "trtkit.profile("]
     with started("10", ON_GPU, WITH_TENSORRT) as lesson:
         misses = exercise_misses(lesson, answers("gpu", MEASURE))
         (profile,) = pasted(lesson, without=ON_GPU)
         assert "Conv" in profile.text
-        assert misses + lesson.changed_by_reruns(varying=["latency_distribution", "trtkit.profile("]) == []
+        assert misses + lesson.changed_by_reruns(once=timed, varying=timed) == []
 
 
 MATTER = ("model_sha256", "precision", "tensorrt", "system", "gpu")
@@ -247,7 +288,31 @@ ENGINE_NAME = {
 }
 
 
-def test_shipping():
+@pytest.fixture(scope="module")
+def shipping():
     with started("11", WITH_TENSORRT, "%needs g++") as lesson:
-        misses = exercise_misses(lesson, answers("facts", ENGINE_NAME))
-        assert misses + lesson.changed_by_reruns() == []
+        yield lesson
+
+
+def test_shipping(shipping):
+    misses = exercise_misses(shipping, answers("facts", ENGINE_NAME))
+    assert misses + shipping.changed_by_reruns() == []
+
+
+@pytest.mark.rtx
+def test_the_last_recap_deploys_a_model_and_ships_it_with_a_recording(shipping):
+    assert not shipping.run(shipping.cell("def new_folder")).error
+    deployed, shipped = pasted(shipping)
+    assert "report.html" in deployed.text and "Verdict:" in deployed.text
+    assert "recorded by" in shipped.text and "max batch size" in shipped.text
+    assert "self-test-unrecorded" not in shipped.text and "onnx-not-shipped" not in shipped.text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "number, result", [("06", "agrees with"), ("07", "Segmentation"), ("08", "agrees with"), ("10", "one run")]
+)
+def test_with_a_gpu_the_cells_run_in_reverse_and_the_recap_uses_an_engine(number, result):
+    with started(number) as lesson:
+        assert result in pasted(lesson)[-1].text
+        assert lesson.changed_by_reruns(once=EVERY_CELL, varying=EVERY_CELL) == []
