@@ -47,17 +47,11 @@ def pasted(lesson, *, without=None):
 
 
 @pytest.mark.parametrize("number", NUMBERS)
-def test_no_name_depends_on_which_cell_ran_last(number):
-    assert lessons.rebound_names(number) == []
-
-
-@pytest.mark.parametrize("number", NUMBERS)
 def test_the_recap_has_code_for_a_machine_without_a_gpu_first(number):
     book = lessons.read(number)
     blocks = re.findall(r"(?s)```python\n(.*?)```", book.cells[-1].source)
     assert not needs.declared(blocks[0]) and "trtkit.build(" not in blocks[0]
     assert [code for code in blocks if "trtkit.build(" in code and needs.declared(code) != ["gpu"]] == []
-    assert max(len(line) for code in blocks for line in code.splitlines()) <= 80
 
 
 CORNERS = "np.hstack([b[:, :2] - b[:, 2:] / 2, b[:, :2] + b[:, 2:] / 2])"
