@@ -372,5 +372,20 @@ def test_scrubbing_leaves_a_still_picture_of_what_needs_a_kernel(tmp_path):
     widget = {"application/vnd.jupyter.widget-view+json": {"model_id": "1"}, "text/html": "<svg></svg>"}
     still = scrubbed(new_output("display_data", widget), tmp_path).data
     assert set(still) == {"text/html", "text/plain"} and still["text/html"].endswith("<svg></svg>")
-    netron = {"text/html": '<iframe title="Netron" src="http://127.0.0.1:1/"></iframe>'}
-    assert "127.0.0.1" not in str(scrubbed(new_output("display_data", netron), tmp_path))
+
+
+def test_a_lesson_is_saved_with_one_static_picture_for_a_widget_or_netron():
+    pytest.importorskip("ipywidgets")
+    pytest.importorskip("netron")
+    book = notebook(
+        "import trtkit\nwidget = trtkit.viz.shape_widget({'x': ((1,), (4,), (8,))})\nwidget",
+        "trtkit.view(trtkit.examples.mnist_model())",
+        "widget.controls['axis0'].value = 7\ndisplay({'text/html': '', 'text/plain': ''}, raw=True)",
+    )
+    execute.execute(book, time.monotonic() + 120, 1)
+    (widget,), (netron,), () = ([output.data["text/html"] for output in cell.outputs] for cell in book.cells)
+    assert "(7,) fits" in widget and "Conv" in netron
+    for html in (widget, netron):
+        assert html.count("<img") == 1 and "run the cells above" in html and len(html) < 20_000
+        assert "127.0.0.1" not in html and "trtkit-still" not in html
+    nbformat.validate(book)

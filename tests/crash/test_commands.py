@@ -223,6 +223,17 @@ def test_bad_arguments_are_named(arguments, code):
     assert psutil.Process().children() == children
 
 
+def test_a_triage_opens_with_its_verdict_and_links_what_it_wrote(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test = shell('! grep -q Tanh "$1"')
+    failing = trtkit.triage(faults.chain(2, n1="Tanh"), "bad", command=test, attempts=1, repair=False)
+    healthy = trtkit.triage(faults.chain(2), "good", command=test, attempts=1)
+    for result, tone, names in ((failing, "bad", ["summary.md", "minimal.onnx"]), (healthy, "good", ["summary.md"])):
+        assert result.to_html().startswith(f'<div class="verdict {tone}">')
+        links = re.findall('<a href="([^"]*)"', result._repr_html_())
+        assert links == [f"{tone}/{name}" for name in names] and all((tmp_path / link).is_file() for link in links)
+
+
 def test_a_bundle_replaces_only_an_earlier_bundle(tmp_path):
     model, test = faults.chain(2, n1="Tanh"), shell('! grep -q Tanh "$1"')
     model.graph.node[1].name = "<script>```\x1b[2J"

@@ -58,6 +58,13 @@ def test_before_and_after_show_side_by_side_with_names_as_text():
     assert page.count("<img") == 2 and "&lt;script&gt;" in page and "<script" not in page
 
 
+def test_a_saved_edit_links_its_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    edit = graph.rename(CHAIN, {"a": "first"})
+    assert "Saved as" not in edit._repr_html_()
+    assert '<a href="new%20name.onnx"' in edit.save("new name.onnx")._repr_html_()
+
+
 def test_folding_follows_shapes_but_makes_no_huge_constant():
     text = """(float[2, 6] x) => (float[?, ?] y, float z) {
         s = Shape(x) n = Gather(s, first) t = Concat<axis = 0>(rest, n) y = Reshape(x, t)
@@ -347,3 +354,4 @@ def test_netron_serves_only_the_model_and_only_on_loopback(tmp_path):
         assert viewer.url in viewer._repr_html_()
     finally:
         viewer.close()
+    assert "<img" in viewer._repr_html_() and viewer.url not in viewer._repr_html_()

@@ -165,14 +165,13 @@ def test_a_picture_is_saved(tmp_path):
 
 
 def shown(widget):
-    return widget._repr_mimebundle_()["text/html"]
+    return widget._repr_html_()
 
 
 def test_moving_a_control_redraws():
     pytest.importorskip("ipywidgets")
     with trtkit.Detector(scenes.digit_yolo()) as detector:
         widget = viz.detection_widget(detector, scenes.digit_scene()[0])
-        assert "application/vnd.jupyter.widget-view+json" in widget._repr_mimebundle_()
         assert "found nothing" not in shown(widget)
         widget.controls["confidence"].value = 1
         assert "found nothing" in shown(widget)
@@ -197,10 +196,21 @@ def test_the_mask_and_shape_widgets_have_static_forms(monkeypatch):
         _ = widget.controls
 
 
+def test_without_ipywidgets_a_cell_shows_the_picture_and_what_to_install(monkeypatch):
+    ipython, outputs = pytest.importorskip("IPython.display"), []
+    monkeypatch.setattr(ipython, "display", lambda data, raw: outputs.append(data["text/html"]))
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    widget = viz.shape_widget(SHAPES)
+    widget._ipython_display_()
+    (page,) = outputs
+    assert "axis0 2, axis2 64" in page and "pip install ipywidgets" in page and page.endswith(shown(widget))
+
+
 def test_the_install_widget_asks_doctor():
     pytest.importorskip("ipywidgets")
     widget = viz.install_widget(tensorrt="10.8")
     assert widget.static(gpu="GTX 1080").codes == trtkit.doctor(gpu="GTX 1080", tensorrt="10.8").codes != []
+    assert "RTX 5070" in widget.controls["gpu"].options and "Windows 11" in widget.controls["os"].options
     for name, control in widget.controls.items():
         for option in control.options:
             assert "invalid-argument" not in widget.static(**{name: option}).codes

@@ -15,8 +15,8 @@ import nbformat
 
 from trtkit.course import downloads, notes
 from trtkit.engine import cache
+from trtkit.render import stills
 
-_WIDGET = "application/vnd.jupyter.widget-view+json"
 _ROOTS = "home|Users|root|tmp|var|opt|usr|mnt|srv|work|workspace|data|scratch|private"
 _ABSOLUTE_PATH = re.compile(rf"(?<![\w./<~…-])/(?:{_ROOTS})/(?:[\w.@+-]+/)+")
 
@@ -27,19 +27,27 @@ def scrub(notebook: Any, folder: Path) -> None:
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [nbformat.from_dict(_walk(_static_output(output), clean)) for output in cell.outputs]
+            outputs = [_static_output(output) for output in cell.outputs if not _is_empty(output)]
+            cell.outputs = [nbformat.from_dict(_walk(output, clean)) for output in outputs]
             cell.metadata = nbformat.from_dict(_walk(cell.metadata, clean))
 
 
+def _is_empty(output: Any) -> bool:
+    """Such as what finished progress leaves, or controls whose static form follows."""
+    if "data" in output:
+        return stills.CONTROLS in output.metadata or all(value == "" for value in output.data.values())
+    return output.get("text") == ""
+
+
 def _static_output(output: Any) -> Any:
-    """A note in place of a widget or of Netron, which would not work in a saved notebook. A static image is kept."""
+    """The static form of trtkit's widgets and Netron. Any other widget becomes a note, and its HTML if it has any."""
     data = output.get("data", {})
     html = data.get("text/html", "")
-    if _WIDGET in data:
+    if stills.WIDGET_VIEW in data:
         content = notes.content("Interactive.", "Run this cell to get the controls.")
         content["text/html"] += html
-    elif html.startswith('<iframe title="Netron"'):
-        content = notes.content("Interactive.", "Run this cell to see the graph in Netron.")
+    elif (still := stills.alone(html)) != html:
+        content = {"text/html": still, "text/plain": "Static view. Run this cell to interact with it."}
     else:
         return output
     return nbformat.v4.new_output("display_data", content)

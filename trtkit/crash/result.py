@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Verdict = Literal["healthy", "fails", "intermittent", "unknown"]
 
 _MAX_LISTED = 6
+_TONES: dict[Verdict, markup.Tone] = {"healthy": "good", "fails": "bad", "intermittent": "bad", "unknown": "warn"}
 
 
 @dataclass(frozen=True)
@@ -178,15 +179,13 @@ class Triage(Result):
             from trtkit.graph import diagram
 
             right = diagram.draw(self.specimen.whole, self.specimen.kept, "The graph around the failing nodes", most=9)
-        details = "".join(
-            f"<details><summary>{title}</summary><pre>{markup.escape(text)}</pre></details>"
-            for title, text in self.traces().items()
-        )
-        return (
-            f"<p><b>{markup.escape(self.headline())}</b></p>"
-            '<div style="display:flex;flex-wrap:wrap;gap:0 2em;align-items:flex-start">'
-            f'<div style="flex:1 1 24em;max-width:40em">{left}</div>{right}</div>{details}'
-        )
+        details = "".join(markup.details(title, markup.preformatted(text)) for title, text in self.traces().items())
+        repair = "A repair passes the same test. It is in this result's `repaired`." if self.repaired else ""
+        return markup.verdict(_TONES[self.verdict], self.headline(), repair) + markup.columns(left, right) + details
+
+    def _written(self) -> list[Path]:
+        present = {"summary.md": True, "minimal.onnx": self.specimen, "repaired.onnx": self.repaired}
+        return [self.folder / name for name, content in present.items() if content] if self.folder else []
 
     def traces(self) -> dict[str, str]:
         """The end of the failure's log and its Python and native stack traces, by title."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trtkit.findings import TrtkitError, failure
+from trtkit.render import stills
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Widget:
     def __init__(self, function: Callable[..., Any], controls: Mapping[str, Slider | Entry]) -> None:
         self.function, self._specs = function, controls
         self.values: dict[str, Any] = {name: control.value for name, control in controls.items()}
+        self._key, self._displayed = secrets.token_hex(8), False
         self._html: str = self.static()._repr_html_()  # bad arguments raise here, and not in a callback
 
     def static(self, **values: Any) -> Any:
@@ -94,7 +97,8 @@ class Widget:
     def _box(self) -> Any:
         widgets = _ipywidgets()
         row = widgets.Box(list(self.controls.values()), layout={"flex_flow": "row wrap"})
-        return widgets.VBox([row, self._screen])
+        cover = widgets.HTML(stills.cover(self._key), layout={"display": "none"})
+        return widgets.VBox([row, self._screen, cover])
 
     def _changed(self, name: str, change: Any) -> None:
         self.values[name] = change.new
@@ -103,10 +107,36 @@ class Widget:
         except TrtkitError as problem:  # Jupyter would put it in a log that nobody has open
             self._html = problem.report._repr_html_()
         self._screen.value = self._html
+        if self._displayed:
+            from IPython.display import update_display
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        live = self._box._repr_mimebundle_(**options) if importlib.util.find_spec("ipywidgets") else {}
-        return {**live, "text/html": self._html, "text/plain": repr(self)}
+            update_display(self._still(), raw=True, display_id=self._key)
+
+    def _labelled(self, advice: str) -> str:
+        values = ", ".join(f"{name} {value}" for name, value in self.values.items() if value != "")
+        return stills.labelled(self._html, f"Static view at {values}." if values else "Static view.", advice)
+
+    def _still(self) -> dict[str, str]:
+        html = self._labelled("For the controls, run the cells above and then this one.")
+        return {"text/html": stills.behind_controls(html, self._key), "text/plain": repr(self)}
+
+    def _ipython_display_(self) -> None:
+        """Two outputs: the controls, and the static form that a reopened notebook shows in their place.
+
+        The controls hold a picture of their own, because an output gets no updates once the page has been reloaded.
+        """
+        from IPython.display import display
+
+        if not importlib.util.find_spec("ipywidgets"):
+            html = self._labelled("For the controls, `pip install ipywidgets` and restart Jupyter.")
+            display({"text/html": html, "text/plain": repr(self)}, raw=True)
+            return
+        display({**self._box._repr_mimebundle_(), "text/plain": ""}, raw=True, metadata={stills.CONTROLS: True})
+        display(self._still(), raw=True, display_id=self._key)
+        self._displayed = True
+
+    def _repr_html_(self) -> str:
+        return self._html
 
     def __repr__(self) -> str:
         return f"<Widget: {', '.join(f'{name}={value!r}' for name, value in self.values.items())}>"

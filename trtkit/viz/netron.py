@@ -9,9 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trtkit.findings import failure
+from trtkit.graph import diagram
 from trtkit.graph import source as sources
+from trtkit.render import stills
 
 _LOOPBACK = "127.0.0.1"
+_STILL_NODES = 12
 
 
 class Viewer:
@@ -23,6 +26,7 @@ class Viewer:
         except ImportError:
             raise failure("package-missing", "viewing a model needs Netron", help="pip install netron") from None
         source = sources.read(model)
+        self._picture = diagram.draw(source.proto, caption=source.name, most=_STILL_NODES)
         # Netron serves every file in the model's folder, so it gets a folder that holds nothing else.
         self._folder = tempfile.TemporaryDirectory(prefix="trtkit-")
         path = Path(self._folder.name) / "model.onnx"
@@ -42,9 +46,8 @@ class Viewer:
         return f"<Netron at {self.url}>"
 
     def _repr_html_(self) -> str:
-        return (
-            f'<iframe title="Netron" src="{self.url}" width="100%" height="{self._height}" style="border:0"></iframe>'
-        )
+        still = stills.labelled(self._picture, "Static view.", "For Netron, run the cells above and then this one.")
+        return stills.behind_page(still, "Netron", self.url, self._height) if self in _open else still
 
 
 @contextlib.contextmanager

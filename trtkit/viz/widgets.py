@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from trtkit.environment import setups
 from trtkit.environment.doctor import doctor
 from trtkit.environment.result import Checkup
-from trtkit.releases import compatibility
+from trtkit.releases import compatibility, systems
 from trtkit.releases.versions import cut
 from trtkit.render.picture import Picture
 from trtkit.vision.detect.detector import Detector
@@ -18,8 +17,6 @@ from trtkit.vision.segment.segmenter import Segmenter
 from trtkit.viz import arguments, overlays
 from trtkit.viz.controls import Entry, Slider, Widget
 from trtkit.viz.shapes import ranges_of, shape_profiles
-
-_GPUS = ("GTX 1080", "T4", "RTX 2080", "A100", "RTX 3090", "Orin", "L4", "RTX 4090", "H100", "B200", "RTX 5090")
 
 
 def detection_widget(
@@ -170,13 +167,13 @@ def install_widget(
     releases = [cut(row.version, 2) for row in compatibility.releases()[::-1]]
     releases += [f"rtx-{cut(row.version, 2)}" for row in compatibility.releases(rtx=True)[::-1]]
     fields = {
-        "gpu": (gpu, _GPUS),
+        "gpu": (gpu, compatibility.cards()),
         "driver": (driver, [cut(row.driver["linux"], 1) for row in toolkits if "linux" in row.driver]),
         "cuda": (cuda, [row.version for row in toolkits]),
         "cudnn": (cudnn, [row.cudnn for row in compatibility.releases()[::-1] if row.cudnn]),
         "tensorrt": (tensorrt, releases),
         "python": (python, [f"3.{minor}" for minor in range(14, 7, -1)]),
-        "os": (os, setups.SYSTEMS),
+        "os": (os, systems.NAMES),
     }
     controls = {
         name: Entry(arguments.instance(value, str, f"{name} as a string"), list(dict.fromkeys(suggestions)))

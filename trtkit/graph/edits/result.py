@@ -124,6 +124,9 @@ class Edit(Result):
             html += diagram.side_by_side(self.original.proto, self.model)
         return html
 
+    def _written(self) -> list[Path]:
+        return [self.path] if self.path else []
+
     def to_dict(self) -> dict[str, Any]:
         return {
             **self.report.to_dict(),
