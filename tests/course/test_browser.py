@@ -51,6 +51,10 @@ def run(lab, name, sources):
     return last
 
 
+def save(page):
+    page.evaluate("async () => { await jupyterapp.commands.execute('docmanager:save'); }")
+
+
 def drag_to_the_end(cell, name):
     slider = cell.locator(".widget-slider", has_text=name)
     slider.locator(".noUi-handle").drag_to(slider.locator(".widget-readout"))
@@ -59,7 +63,7 @@ def drag_to_the_end(cell, name):
 def pictures(cell):
     """The descriptions of the pictures that can be seen. One that does not load raises."""
     described = "async image => { await image.decode(); return image.alt; }"
-    return [image.evaluate(described) for image in cell.locator(".jp-OutputArea img:visible").all()]
+    return [image.evaluate(described) for image in cell.locator("img:visible").all()]
 
 
 def photographs(source):
@@ -67,7 +71,7 @@ def photographs(source):
     return re.findall(r"base64,[\w+/=]+", unquote(source))
 
 
-def test_moving_a_slider_changes_the_picture(lab):
+def test_moving_a_slider_changes_the_picture_even_after_a_reload(lab):
     cell = run(lab, "widget.ipynb", lesson_up_to("07_unet_at_any_resolution.ipynb", "mask_widget"))
     picture = cell.locator(".widget-html img")
     before = picture.get_attribute("src")
@@ -80,6 +84,13 @@ def test_moving_a_slider_changes_the_picture(lab):
     assert "threshold 1" in unquote(after)
     assert photographs(before) and photographs(after) != photographs(before)
     assert len(pictures(cell)) == 1 and "Static view" not in cell.inner_text()
+
+    save(lab.page)
+    open_notebook(lab.page, lab.server, "widget.ipynb")  # a reload, with the kernel still running
+    playwright.expect(picture).to_have_attribute("src", after, timeout=PATIENCE * 1000)
+    cell.locator(".widget-slider", has_text="threshold").locator(".noUi-base").click()  # in the middle
+    playwright.expect(picture).not_to_have_attribute("src", after, timeout=PATIENCE * 1000)
+    assert len(pictures(cell)) == 1
 
 
 def test_netron_shows_the_graph(lab):
@@ -114,7 +125,7 @@ SHOWN = {
     "install": "viz.install_widget(gpu='GTX 1080', tensorrt='10.8')",
     "netron": "trtkit.view(model)",
     "edit": "trtkit.graph.rename(model, {'image': 'digits'}).save('renamed.onnx')",
-    "triage": """test = ['sh', '-c', '! grep -q Relu "$0"', '{}']
+    "triage": """test = ['sh', '-c', '! grep -q Gemm "$0"', '{}']
 trtkit.triage(model, 'bundle', command=test, attempts=1, repair=False)""",
 }
 
@@ -130,7 +141,7 @@ def saved(lab):
     shape = cells_of(lab.page)["shape"]
     drag_to_the_end(shape, "axis0")
     shape.get_by_text("Static view at axis0 11").wait_for(state="attached")
-    lab.page.evaluate("async () => { await jupyterapp.commands.execute('docmanager:save'); }")
+    save(lab.page)
     lab.page.evaluate("() => jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     return lab.folder / "saved.ipynb"
 
@@ -156,15 +167,5 @@ def test_a_reopened_notebook_shows_a_picture_for_each_widget_and_graph(lab, save
     seen = {name: pictures(cell) for name, cell in cells.items()}
     assert {name: len(found) for name, found in seen.items()} == dict.fromkeys(SHOWN, 1) | {"install": 0, "edit": 2}
     assert "(11, 3) fits no profile" in seen["shape"][0]
-    assert "Conv" in seen["netron"][0] and "Relu" in seen["triage"][0]
-    assert "GTX 1080" in cells["install"].locator("table:visible").first.inner_text()
-
-
-def test_a_widget_still_works_after_the_page_is_reloaded(lab):
-    cell = run(lab, "reload.ipynb", [SETUP, SHOWN["shape"]])
-    cell.locator(".widget-slider").wait_for()
-    lab.page.evaluate("async () => { await jupyterapp.commands.execute('docmanager:save'); }")
-    open_notebook(lab.page, lab.server, "reload.ipynb")
-    drag_to_the_end(cell, "axis0")
-    cell.get_by_alt_text("(11, 3) fits no profile").filter(visible=True).wait_for()
-    assert len(pictures(cell)) == 1
+    assert "Conv" in seen["netron"][0] and "Gemm" in seen["triage"][0]
+    assert "TensorRT 10.8 does not support this GPU" in cells["install"].locator("table:visible").first.inner_text()

@@ -17,6 +17,7 @@ from trtkit.course import downloads, notes
 from trtkit.engine import cache
 from trtkit.render import stills
 
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 _ROOTS = "home|Users|root|tmp|var|opt|usr|mnt|srv|work|workspace|data|scratch|private"
 _ABSOLUTE_PATH = re.compile(rf"(?<![\w./<~…-])/(?:{_ROOTS})/(?:[\w.@+-]+/)+")
 
@@ -43,7 +44,7 @@ def _static_output(output: Any) -> Any:
     """The static form of trtkit's widgets and Netron. Any other widget becomes a note, and its HTML if it has any."""
     data = output.get("data", {})
     html = data.get("text/html", "")
-    if stills.WIDGET_VIEW in data:
+    if _WIDGET in data:
         content = notes.content("Interactive.", "Run this cell to get the controls.")
         content["text/html"] += html
     elif (still := stills.alone(html)) != html:

@@ -173,7 +173,8 @@ class Triage(Result):
         return "\n\n".join([terminal.printable(self.headline()), terminal.table((), self.rows()), *tables])
 
     def to_html(self) -> str:
-        left = markup.table((), self.rows()) + "".join(markup.table(*table) for table in self.tables())
+        facts = [(label, markup.prose(text)) for label, text in self.rows()]
+        left = markup.table((), facts) + "".join(markup.table(*table) for table in self.tables())
         right = ""
         if self.specimen and self.specimen.kept:
             from trtkit.graph import diagram
@@ -181,7 +182,11 @@ class Triage(Result):
             right = diagram.draw(self.specimen.whole, self.specimen.kept, "The graph around the failing nodes", most=9)
         details = "".join(markup.details(title, markup.preformatted(text)) for title, text in self.traces().items())
         repair = "A repair passes the same test. It is in this result's `repaired`." if self.repaired else ""
-        return markup.verdict(_TONES[self.verdict], self.headline(), repair) + markup.columns(left, right) + details
+        return (
+            f"{markup.verdict(_TONES[self.verdict], self.headline(), repair)}"
+            '<div style="display:flex;flex-wrap:wrap;gap:0 2em;align-items:flex-start">'
+            f'<div style="flex:1 1 24em;max-width:40em">{left}</div>{right}</div>{details}'
+        )
 
     def _written(self) -> list[Path]:
         present = {"summary.md": True, "minimal.onnx": self.specimen, "repaired.onnx": self.repaired}

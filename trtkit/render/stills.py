@@ -10,7 +10,6 @@ import re
 
 from trtkit.findings import markup
 
-WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 CONTROLS = "trtkit_controls"  # in the metadata of an output whose static form is the next output
 
 _LIVE_PARTS = re.compile(r'<(object|div) class="trtkit-still[^>]*>(?:<style>[^<]*</style>)?(?P<still>.*)</\1>', re.S)
@@ -33,7 +32,7 @@ def behind_controls(body: str, key: str) -> str:
 
     It cannot be the widget's own HTML form: JupyterLab prefers the error to that.
     """
-    dead = f'.jp-OutputArea-child:has([data-mime-type="{WIDGET_VIEW}"]):not(:has(.trtkit-live-{key}))'
+    dead = f".jp-OutputArea-child:has(.jp-OutputArea-output.lm-Panel):not(:has(.trtkit-live-{key}))"
     rule = f"{dead}:has(+ * .trtkit-still-{key}){{display:none}}"
     return f'<div class="trtkit-still-{key}"><style>{rule}</style>{body}</div>'
 

@@ -52,14 +52,13 @@ class Viewer:
 
 @contextlib.contextmanager
 def _root_logger_kept() -> Iterator[None]:
-    """Netron would turn on INFO messages for every library in the process."""
-    root = logging.getLogger()
-    level, handlers = root.level, root.handlers[:]
+    """Netron would turn on INFO messages for every library in the process, unless it finds a handler."""
+    root, handler = logging.getLogger(), logging.NullHandler()
+    root.addHandler(handler)
     try:
         yield
     finally:
-        root.setLevel(level)
-        root.handlers[:] = handlers
+        root.removeHandler(handler)
 
 
 _open: set[Viewer] = set()  # a cell's picture must outlive the expression that made it

@@ -117,7 +117,7 @@ class Edit(Result):
         return "\n".join(map(terminal.printable, lines))
 
     def to_html(self) -> str:
-        items = "".join(f"<li>{markup.escape(change)}</li>" for change in self._shown_changes())
+        items = "".join(f"<li>{markup.prose(change)}</li>" for change in self._shown_changes())
         html = f"<ul>{items}</ul>{markup.paragraph(self.summary())}"
         if self.changes:
             html += markup.table(("", "before", "after"), self._rows())
