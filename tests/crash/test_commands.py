@@ -228,7 +228,7 @@ def test_a_triage_opens_with_its_verdict_and_links_what_it_wrote(tmp_path, monke
     test = shell('! grep -q Tanh "$1"')
     failing = trtkit.triage(faults.chain(2, n1="Tanh"), "bad", command=test, attempts=1, repair=False)
     healthy = trtkit.triage(faults.chain(2), "good", command=test, attempts=1)
-    for result, tone, names in ((failing, "bad", ["summary.md", "minimal.onnx"]), (healthy, "good", ["summary.md"])):
+    for result, tone, names in ((failing, "bad", ["summary.md", "minimal.onnx"]), (healthy, "good", [])):
         assert result.to_html().startswith(f'<div class="verdict {tone}">')
         links = re.findall('<a href="([^"]*)"', result._repr_html_())
         assert links == [f"{tone}/{name}" for name in names] and all((tmp_path / link).is_file() for link in links)
