@@ -117,12 +117,15 @@ class Edit(Result):
         return "\n".join(map(terminal.printable, lines))
 
     def to_html(self) -> str:
-        items = "".join(f"<li>{markup.escape(change)}</li>" for change in self._shown_changes())
+        items = "".join(f"<li>{markup.prose(change)}</li>" for change in self._shown_changes())
         html = f"<ul>{items}</ul>{markup.paragraph(self.summary())}"
         if self.changes:
             html += markup.table(("", "before", "after"), self._rows())
             html += diagram.side_by_side(self.original.proto, self.model)
         return html
+
+    def _written(self) -> list[Path]:
+        return [self.path] if self.path else []
 
     def to_dict(self) -> dict[str, Any]:
         return {
