@@ -25,6 +25,10 @@ def link(path: Path, base: Path | None = None) -> markup.Html:
     return markup.Html(f'<a href="{quote(os.fsencode(relative))}"{download}>{markup.escape(relative)}</a>')
 
 
+def saved(paths: list[Path]) -> str:
+    return f"<p>Saved as {', '.join(map(link, paths))}</p>" if paths else ""
+
+
 def _notebook_folder() -> Path:
     """Jupyter resolves links from there, even after the kernel has changed its working folder."""
     notebook = Path(os.environ.get("JPY_SESSION_NAME", ""))

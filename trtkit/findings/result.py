@@ -33,12 +33,9 @@ class Result(abc.ABC):
         return "\n\n".join([self.to_text(), *map(str, self.report)])
 
     def _repr_html_(self) -> str:
-        return markup.fragment(self.to_html() + self._links() + "".join(finding.to_html() for finding in self.report))
+        findings = "".join(finding.to_html() for finding in self.report)
+        return markup.fragment(self.to_html() + links.saved(self._written()) + findings)
 
     def _written(self) -> list[Path]:
         """The files to link in a notebook."""
         return []
-
-    def _links(self) -> str:
-        paths = self._written()
-        return f"<p>Saved as {', '.join(map(links.link, paths))}</p>" if paths else ""

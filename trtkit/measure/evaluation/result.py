@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trtkit import files
-from trtkit.findings import Report, markup, terminal
+from trtkit.findings import Report, links, markup, terminal
 from trtkit.findings.result import Result
 from trtkit.findings.terminal import plural
 from trtkit.measure.evaluation.chart import intervals
@@ -122,7 +122,7 @@ class Evaluation(Result):
 
     def _repr_html_(self) -> str:
         findings = "".join(finding.to_html() for finding in self.report)  # before the pictures, where they are seen
-        return markup.fragment(self._summary() + self._links() + findings + self._details())
+        return markup.fragment(self._summary() + links.saved(self._written()) + findings + self._details())
 
     def _written(self) -> list[Path]:
         return [Path(self.html)] if self.html else []

@@ -22,6 +22,7 @@ from trtkit.vision.images import Frame
 from trtkit.vision.scorer import Scorer
 from trtkit.vision.task import Scoring
 
+_ZOOM = 1.5  # three pictures share a row, so each is seen shrunk
 _ROWS = "rows of x1, y1, x2, y2 in pixels and then the class"
 
 
@@ -66,11 +67,12 @@ class BoxScoring(Scoring):
 
     def show_truth(self, truth: Any, image: np.ndarray, scale: float, names: Sequence[str]) -> tuple[np.ndarray, str]:
         objects = Detections(truth.boxes * scale, np.ones(len(truth.boxes)), truth.class_ids, names)[~truth.crowds]
-        return draw_boxes(image, objects.boxes, objects.class_ids.tolist(), objects.labels), str(objects)
+        return draw_boxes(image, objects.boxes, objects.class_ids.tolist(), objects.labels, zoom=_ZOOM), str(objects)
 
     def show(
         self, result: Any, scorer: Scorer, image: np.ndarray, scale: float, names: Sequence[str]
     ) -> tuple[np.ndarray, str]:
         found = Detections(result.boxes * scale, result.scores, scorer.renumber(result.class_ids), names)
         found = found[found.scores > SHOWN_CONFIDENCE]
-        return found.draw(image), str(found)
+        picture = draw_boxes(image, found.boxes, found.class_ids.tolist(), found.labels, found.scores, zoom=_ZOOM)
+        return picture, str(found)

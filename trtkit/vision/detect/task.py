@@ -6,13 +6,19 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from trtkit.graph.outputs.box_metric import MatchedBoxes
 from trtkit.graph.tensors import TensorSpec
 from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
 from trtkit.vision.detect.scoring import BoxScoring
+from trtkit.vision.images import Frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import PADDING, Placement, place
+from trtkit.vision.showing import picture
 from trtkit.vision.task import Size, Task
+
+_ROOM = 480, 380  # beside a report's table, or on a phone
 
 
 class DetectTask(Task):
@@ -32,6 +38,10 @@ class DetectTask(Task):
         settings |= {"names": pipeline.names, "layout": pipeline.layout.name, "size": pipeline.size}
         with Detector(pipeline.runner, channels=pipeline.channels, **settings) as detector:
             return super().score(detector, images, labels)
+
+    def draw(self, result: Any, frame: Frame) -> np.ndarray | None:
+        drawn = picture(dataclasses.replace(result, image=frame.bgr()), _ROOM)
+        return None if isinstance(drawn, str) else drawn
 
 
 TASK = DetectTask()
