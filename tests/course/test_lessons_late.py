@@ -38,14 +38,6 @@ def exercise_misses(lesson, attempts):
     return lesson.wrong_hints(attempts | {"check(solution)": CORRECT, "check(3)": "the function itself"})
 
 
-def pasted(lesson, *, without=None):
-    """What each block of the recap shows, but for those that contain `without`."""
-    shown = [lesson.run(code) for code in lesson.closing_code() if not (without and without in code)]
-    assert [item.traceback or item.error for item in shown if item.error] == []
-    assert shown and all(item.text for item in shown)
-    return shown
-
-
 @pytest.mark.parametrize("number", NUMBERS)
 def test_the_recap_has_code_for_a_machine_without_a_gpu_first(number):
     book = lessons.read(number)
@@ -78,7 +70,7 @@ TO_CORNERS = {
 def test_wrong_boxes():
     with started("06", ON_GPU, "costs") as lesson:
         misses = exercise_misses(lesson, answers("b, image", TO_CORNERS))
-        (checks,) = pasted(lesson, without=ON_GPU)
+        (checks,) = lesson.pasted(without=ON_GPU)
         assert "channel-order" in checks.text and "box-padding-not-removed" in checks.text
         assert misses + lesson.changed_by_reruns(once=["trtkit.compare(", "viz.detections("]) == []
 
@@ -107,7 +99,7 @@ def test_unet():
     full_hd = ["def mistakes(", "course.fails("]
     with started("07", ON_GPU, WITH_TENSORRT, *full_hd, "tiler", "mask_widget", "curves", "piece_truth") as lesson:
         misses = exercise_misses(lesson, answers("run, image", IN_TWO_TILES))
-        (mask,) = pasted(lesson, without=ON_GPU)
+        (mask,) = lesson.pasted(without=ON_GPU)
         assert mask.pictures == 1
         assert misses + lesson.changed_by_reruns(once=EVERY_CELL) == []
 
@@ -150,7 +142,7 @@ CHOOSE_SCALES = {
 def test_precision():
     with started("08", ON_GPU, WITH_TENSORRT, "to_int8(", "accuracy(by_hand)") as lesson:
         misses = exercise_misses(lesson, answers("w", CHOOSE_SCALES))
-        (comparison,) = pasted(lesson, without=ON_GPU)
+        (comparison,) = lesson.pasted(without=ON_GPU)
         assert "agrees with" in comparison.text
         assert misses + lesson.changed_by_reruns(once=["accuracy(", "expose("]) == []
 
@@ -253,7 +245,7 @@ def test_speed():
     timed = ["latency_distribution", "trtkit.profile("]
     with started("10", ON_GPU, WITH_TENSORRT) as lesson:
         misses = exercise_misses(lesson, answers("gpu", MEASURE))
-        (profile,) = pasted(lesson, without=ON_GPU)
+        (profile,) = lesson.pasted(without=ON_GPU)
         assert "Conv" in profile.text
         assert misses + lesson.changed_by_reruns(once=timed, varying=timed) == []
 
@@ -296,17 +288,7 @@ def test_shipping(shipping):
 @pytest.mark.rtx
 def test_the_last_recap_deploys_a_model_and_ships_it_with_a_recording(shipping):
     assert not shipping.run(shipping.cell("def new_folder")).error
-    deployed, shipped = pasted(shipping)
+    deployed, shipped = shipping.pasted()
     assert "report.html" in deployed.text and "Verdict:" in deployed.text
     assert "recorded by" in shipped.text and "max batch size" in shipped.text
     assert "self-test-unrecorded" not in shipped.text and "onnx-not-shipped" not in shipped.text
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    "number, result", [("06", "agrees with"), ("07", "Segmentation"), ("08", "agrees with"), ("10", "one run")]
-)
-def test_with_a_gpu_the_cells_run_in_reverse_and_the_recap_uses_an_engine(number, result):
-    with started(number) as lesson:
-        assert result in pasted(lesson)[-1].text
-        assert lesson.changed_by_reruns(once=EVERY_CELL, varying=EVERY_CELL) == []

@@ -107,7 +107,8 @@ def test_stored_outputs_need_their_input():
 
 
 def test_names_stay_text():
-    assert "<b>" not in trtkit.compare({"<b>": np.ones(1)}, {"<b>": np.zeros(1)})._repr_html_().replace("<b>error", "")
+    html = trtkit.compare({"<u>": np.ones(1)}, {"<u>": np.zeros(1)})._repr_html_()
+    assert "<u>" not in html and "&lt;u&gt;" in html
 
 
 def test_a_timing_states_its_conditions():

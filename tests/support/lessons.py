@@ -137,6 +137,13 @@ class Lesson:
         """The Python blocks of the recap, which a reader pastes to use their own model."""
         return re.findall(r"(?s)```python\n(.*?)```", self.book.cells[-1].source)
 
+    def pasted(self, *, without=None):
+        """What each block of the recap shows, but for those that contain `without`."""
+        shown = [self.run(code) for code in self.closing_code() if not (without and without in code)]
+        assert [item.traceback or item.error for item in shown if item.error] == []
+        assert shown and all(item.text for item in shown)
+        return shown
+
 
 @contextlib.contextmanager
 def started(number, *, skip=(), env=None):
