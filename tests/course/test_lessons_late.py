@@ -178,7 +178,7 @@ def crash():
 
 def test_crash(crash):
     misses = exercise_misses(crash, answers("outcome, nodes", FIND))
-    (explained,) = pasted(crash, without=WITH_TENSORRT)
+    (explained,) = crash.pasted(without=WITH_TENSORRT)
     assert "unsupported-op" in explained.text
     assert misses + crash.changed_by_reruns(varying=["as_strided"]) == []
 
