@@ -82,7 +82,7 @@ def test_edited_code_is_not_given_the_output_of_other_code(run):
 def test_one_note_says_what_is_missing(run):
     opening = run.start()
     assert "2 cells of this lesson cannot run here" in opening
-    assert "Missing for 2 of them: the file val2017.zip" in opening and "1 of them: the file mnist.npz" in opening
+    assert "Missing: the file val2017.zip" in opening and "Missing for 1 of them: the file mnist.npz" in opening
     later = run(SOURCES[1]) + run(SOURCES[2])
     assert "needs val2017.zip and mnist.npz." in later and "course.download" not in later
 
