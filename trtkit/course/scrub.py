@@ -20,6 +20,7 @@ from trtkit.render import stills
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _ROOTS = "home|Users|root|tmp|var|opt|usr|mnt|srv|work|workspace|data|scratch|private"
 _ABSOLUTE_PATH = re.compile(rf"(?<![\w./<~…-])/(?:{_ROOTS})/(?:[\w.@+-]+/)+")
+_FILE_LINK = re.compile(r'<a href="[^":]*"(?: download="[^"]*")?>([^<]*)</a>')  # a reader does not have those files
 
 
 def scrub(notebook: Any, folder: Path) -> None:
@@ -65,6 +66,7 @@ def _walk(value: Any, clean: Callable[[str], str]) -> Any:
 def _cleaner(folder: Path) -> Callable[[str], str]:
     """Known folders get a name. Of any other absolute path, only the last part stays."""
     names = {
+        **dict.fromkeys(map(Path, filter(None, sys.path)), "…"),
         Path(tempfile.gettempdir()): "TEMP",
         Path(__file__).parents[2]: "…",
         Path(sys.prefix): "ENV",
@@ -83,7 +85,7 @@ def _cleaner(folder: Path) -> Callable[[str], str]:
         pieces = re.split(r"(base64,[\w+/=]+|\x1b\[[\d;]*m)", text)  # pictures and colours stay as they are
         for index in range(0, len(pieces), 2):
             piece = known.sub(lambda match: texts[match[0]], pieces[index])
-            pieces[index] = _ABSOLUTE_PATH.sub("…/", piece)
+            pieces[index] = _FILE_LINK.sub(r"<code>\1</code>", _ABSOLUTE_PATH.sub("…/", piece))
         return "".join(pieces)
 
     return clean
