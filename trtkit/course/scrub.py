@@ -66,7 +66,7 @@ def _walk(value: Any, clean: Callable[[str], str]) -> Any:
 def _cleaner(folder: Path) -> Callable[[str], str]:
     """Known folders get a name. Of any other absolute path, only the last part stays."""
     names = {
-        **dict.fromkeys(map(Path, filter(None, sys.path)), "…"),
+        **{Path(entry): "…" for entry in sys.path if entry and not Path(entry).is_relative_to(sys.prefix)},
         Path(tempfile.gettempdir()): "TEMP",
         Path(__file__).parents[2]: "…",
         Path(sys.prefix): "ENV",
