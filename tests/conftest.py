@@ -16,6 +16,10 @@ from trtkit.cuda.driver import context, find_gpu
 from trtkit.cuda.streams import Stream
 from trtkit.releases import flavours
 
+# Tests start thousands of children. Each would otherwise spin up a thread pool, and compile trtkit again.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 pytest_plugins = ["tests.support.all_codes"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -52,7 +56,6 @@ def store(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRTKIT_CACHE_DIR", str(folder))
         patch.setenv("YOLO_CONFIG_DIR", str(tmp_path_factory.mktemp("ultralytics")))
-        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each of many hundred children compiles trtkit
         patch.setenv("YOLO_OFFLINE", "true")
         patch.setenv("YOLO_AUTOINSTALL", "false")
         yield folder

@@ -5,7 +5,10 @@ Names are imported on first use, so `import trtkit` is quick and works when Tens
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -57,6 +60,7 @@ _MODULES = {
     "view": "viz.netron",
 }
 _PACKAGES = ("course", "examples", "graph", "shipping", "viz")
+_LONG_CALLS = ("build", "compare", "deploy", "doctor", "evaluate", "export", "fix", "profile", "triage")
 __all__ = list(_MODULES)
 
 if TYPE_CHECKING:
@@ -111,8 +115,22 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"trtkit.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'trtkit' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"trtkit.{_MODULES[name]}"), name)
+    with _loading(name):
+        value = globals()[name] = getattr(importlib.import_module(f"trtkit.{_MODULES[name]}"), name)
     return value
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """On a busy machine or a cold disk, importing a long call takes seconds, so its progress starts here."""
+    if name not in _LONG_CALLS or "ipykernel" not in sys.modules:
+        yield
+        return
+    from trtkit.isolation.progress import reporting
+
+    with reporting(name) as reporter:
+        reporter.step("import")
+        yield
 
 
 def __dir__() -> list[str]:

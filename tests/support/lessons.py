@@ -25,6 +25,7 @@ from trtkit.course import execute
 
 CELL_TIMEOUT_S = 600
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_ERASED = {"text/html": "", "text/plain": "\n"}  # what progress leaves, if the work was slow enough to show any
 _DURATION = re.compile(r"\d[\d.,]* ?(?:s|ms|µs)\b")
 
 
@@ -94,6 +95,7 @@ class Lesson:
         source = code if isinstance(code, str) else code.source
         options = {"timeout": CELL_TIMEOUT_S, "allow_stdin": False, "stop_on_error": False}
         reply = self._client.execute_interactive(source, output_hook=collect, **options)["content"]
+        shown.outputs = [output for output in shown.outputs if output != _ERASED]
         if reply["status"] != "ok":
             shown.error = f"{reply.get('ename')}: {reply.get('evalue')}"
         return shown
