@@ -34,6 +34,8 @@ def pytest_addoption(parser):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("TRTKIT_TEST_SLOW"):
+        pytest.skip("slow: set TRTKIT_TEST_SLOW=1")
     if item.get_closest_marker("gpu") and not (find_gpu() and flavours.installed()):
         pytest.skip("needs an NVIDIA GPU and TensorRT")
     if item.get_closest_marker("rtx") and flavours.installed()[:1] != ["rtx"]:

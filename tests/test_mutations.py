@@ -27,6 +27,7 @@ def test_faults_in_the_bundled_models_fail_and_fp16_passes(name):
 
 
 @pytest.mark.parametrize("name", ["yolov8n-seg", "yolo11n-pose"])
+@pytest.mark.slow
 def test_faults_in_real_heads_fail_and_fp16_passes(name, test_data, bus):
     (subject,) = subjects.yolo_subjects(test_data(f"data/models/{name}_dequantised.onnx"), [bus, bus])
     check(subject, 9)

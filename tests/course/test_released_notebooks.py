@@ -13,7 +13,13 @@ def code_of(path):
     return [cell.source for cell in execute.code_cells(nbformat.read(path, as_version=4))] if path.exists() else []
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/stored/notebooks-*/*.json")), ids=lambda path: path.stem)
+def case(path):
+    """Those that export from torch or quantise take longest."""
+    is_slow = path.name.startswith(("01", "02", "03", "05", "08"))
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("path", [case(path) for path in sorted(ROOT.glob("tests/stored/notebooks-*/*.json"))])
 def test_a_released_notebook_still_runs(path):
     if code_of(path) == code_of(ROOT / "notebooks" / f"{path.stem}.ipynb"):
         pytest.skip("today's lesson has the same code, and `pytest --nbmake notebooks` runs that")

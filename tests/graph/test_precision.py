@@ -90,6 +90,7 @@ def test_int8_is_never_made_up():
 
 
 @pytest.mark.rtx
+@pytest.mark.slow
 def test_int8_yolo_builds_and_keeps_its_accuracy_on_other_images(yolo, test_data, tmp_path):
     dataset = test_data("data/coco_val128")
     calibration, others = images_of(dataset)[:16], images_of(dataset)[32:80]  # the benchmark uses all

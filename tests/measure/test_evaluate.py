@@ -235,6 +235,7 @@ def segmenter_of_photos(root):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("make", [busy_detector, classifier_of_photos, segmenter_of_photos])
+@pytest.mark.slow
 def test_memory_is_flat_from_200_to_2000_images(tmp_path, make):
     """Keeping the masks would add 21 MiB, the images over 60, and the boxes as dicts over 100."""
     model, data = make(tmp_path)

@@ -86,6 +86,7 @@ def test_a_weight_counts_an_image_that_many_times():
     np.testing.assert_allclose(scored(pairs).weighted(weights)[0], expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_real_detections_score_as_in_pycocotools_and_ultralytics(yolo, test_data, monkeypatch):
     pairs, add = [], BoxScorer.add
     monkeypatch.setattr(BoxScorer, "add", lambda scorer, *pair: (pairs.append(pair), add(scorer, *pair)))
