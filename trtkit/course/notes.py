@@ -17,7 +17,6 @@ def note(title: str, *lines: str, tone: markup.Tone = "none", metadata: Mapping[
 def content(title: str, *lines: str, tone: markup.Tone = "none") -> dict[str, str]:
     """The first of `lines` follows the title, and each of the others is a paragraph."""
     first, *rest = lines or [""]
-    text = f"{markup.mark(tone)} <b>{markup.escape(title)}</b> {markup.prose(first)}"
-    html = f'<div class="remark {tone}">{text}{"".join(map(markup.paragraph, rest))}</div>'
+    html = markup.remark(tone, title, first, *rest)
     plain = "\n".join([f"{title} {first}".strip(), *rest])
     return {"text/html": markup.fragment(html), "text/plain": terminal.printable(plain)}

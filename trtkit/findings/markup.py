@@ -74,6 +74,12 @@ def verdict(tone: Tone, title: str, *lines: str, body: str = "") -> str:
     return f'<div class="verdict {tone}"><p>{mark(tone)} <b>{prose(title)}</b></p>{rest}{body}</div>'
 
 
+def remark(tone: Tone, title: str, first: str, *rest: str) -> str:
+    """A quiet note. `first` follows the title, and each of the others is a paragraph."""
+    text = f"{mark(tone)} <b>{escape(title)}</b> {prose(first)}"
+    return f'<div class="remark {tone}">{text}{"".join(map(paragraph, rest))}</div>'
+
+
 def tiles(figures: Iterable[tuple[str, str, str]]) -> str:
     """Key figures side by side, each as its label, its value and a remark."""
     cells = (

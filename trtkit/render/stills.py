@@ -17,8 +17,7 @@ _LIVE_PARTS = re.compile(r'<(object|div) class="trtkit-still[^>]*>(?:<style>[^<]
 
 def labelled(body: str, title: str, advice: str) -> str:
     """`body` under a line that says what it stands for, and how to get that back."""
-    text = f"{markup.mark('none')} <b>{markup.escape(title)}</b> {markup.prose(advice)}"
-    return markup.fragment(f'<div class="remark none">{text}</div>') + body
+    return markup.fragment(markup.remark("none", title, advice)) + body
 
 
 def behind_page(body: str, title: str, url: str, height: int) -> str:
