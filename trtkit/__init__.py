@@ -30,6 +30,7 @@ _MODULES = {
     "InputWarning": "findings.notices",
     "Inspection": "inspection.result",
     "LintReport": "linter.result",
+    "Masks": "vision.detect.masks",
     "Recipe": "graph.recipe",
     "Report": "findings",
     "Runner": "engine.runner",
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
     from trtkit.vision.classify.classifier import Classifier as Classifier
     from trtkit.vision.classify.result import Classification as Classification
     from trtkit.vision.detect.detector import Detector as Detector
+    from trtkit.vision.detect.masks import Masks as Masks
     from trtkit.vision.detect.result import Detections as Detections
     from trtkit.vision.segment.result import Segmentation as Segmentation
     from trtkit.vision.segment.segmenter import Segmenter as Segmenter

@@ -30,12 +30,19 @@ class Frame:
 
     The blue sample of pixel (y, x) is `offset + y * strides[0] + x * strides[1]` bytes from the array's first item;
     green and red follow at steps of `strides[2]`. That covers grey, RGB, alpha, 16-bit and cropped images alike.
+
+    `seconds` is a video frame's time from the start, and `rate` its source's frames a second. A `settled` frame is
+    complete and nothing will write to it again, so a pipeline may read it in place for as long as it keeps the frame.
     """
 
     array: np.ndarray | DeviceView
     rgb: bool = False
     source: str = ""
     index: int = 0
+    decoder: str = ""
+    seconds: float | None = None
+    rate: float | None = None
+    settled: bool = False
 
     @property
     def size(self) -> tuple[int, int]:
@@ -104,7 +111,8 @@ def decode(image: files.PathLike | Image.Image) -> tuple[Frame, list[Finding]]:
     try:
         with Image.open(path) as opened:
             pixels, losses = _pixels(opened, f"`{path}`")
-            return Frame(pixels, rgb=True, source=os.fspath(image)), losses + _other_pages(opened, path)
+            frame = Frame(pixels, rgb=True, source=os.fspath(image), decoder="Pillow", settled=True)
+            return frame, losses + _other_pages(opened, path)
     except UNREADABLE as problem:
         advice = "" if path.suffix.lower() in Image.registered_extensions() else "convert it to PNG or JPEG"
         message = f"`{path.name}` cannot be read as an image"

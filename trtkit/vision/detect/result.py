@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from trtkit.vision.detect.masks import Masks
+from trtkit.vision.detect.outlines import rectangle_corners
 from trtkit.vision.draw import Colour, class_colour, draw_boxes, resized, shown_scale
 from trtkit.vision.images import as_frame
 from trtkit.vision.showing import ImageResult, Room, attach, backdrop_of
+
+_OPTIONAL = "keypoints", "masks", "oriented"
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -29,6 +33,15 @@ class Detections(ImageResult):
         source: the file that the image came from, if any.
         index: the frame's number in its video or iterable.
         image: the BGR image, if `stream` was asked to keep it.
+        keypoints: from a pose model, (n, points, 3) float32 of x, y and score. Without scores of its own, they are 1.
+        masks: from a model of instance masks, a `Masks` at the image's size.
+        oriented: from a model of oriented boxes, (n, 5) float32 of centre x, centre y, width, height and the angle in
+            radians, clockwise on the screen. `boxes` then enclose them, and may reach beyond the image.
+        polygons: for each detection, the (points, 2) outline of its mask or corners of its oriented box; or None.
+        size: the image's height and width, if known.
+        decoder: what decoded the image: "Pillow", "PyAV", "nvImageCodec" or "PyNvVideoCodec"; "" for an array.
+        seconds: a video frame's time from the start of its source.
+        rate: that source's frames a second.
     """
 
     boxes: np.ndarray
@@ -38,10 +51,20 @@ class Detections(ImageResult):
     source: str = ""
     index: int = 0
     image: np.ndarray | None = None
+    keypoints: np.ndarray | None = None
+    masks: Masks | None = None
+    oriented: np.ndarray | None = None
+    size: tuple[int, int] | None = None
+    decoder: str = ""
+    seconds: float | None = None
+    rate: float | None = None
 
     def __post_init__(self) -> None:
         if self.boxes.shape != (len(self.scores), 4) or self.class_ids.shape != self.scores.shape:
             raise ValueError("boxes must be (n, 4), and scores and class_ids (n,)")
+        for name in _OPTIONAL:
+            if (part := getattr(self, name)) is not None and len(part) != len(self.scores):
+                raise ValueError(f"{name} must have one entry for each box")
 
     @classmethod
     def from_rows(cls, rows: np.ndarray, names: Sequence[str] = (), source: str = "", index: int = 0) -> Detections:
@@ -61,18 +84,38 @@ class Detections(ImageResult):
         """A class name for each box, or its number where no name is known."""
         return [self.names[number] if number < len(self.names) else str(number) for number in self.class_ids.tolist()]
 
+    @property
+    def polygons(self) -> list[np.ndarray] | None:
+        """For each detection, the outline of its mask or the corners of its oriented box."""
+        if self.masks is not None:
+            return [self.masks.polygon(index) for index in range(len(self))]
+        return None if self.oriented is None else list(rectangle_corners(self.oriented))
+
     def counts(self) -> dict[str, int]:
         """The number of boxes for each label."""
         return dict(collections.Counter(self.labels))
 
     def to_list(self) -> list[dict[str, Any]]:
-        """A dict for each box, ready for JSON: `label`, `score`, `box` and `class_id`."""
-        return [
+        """A dict for each box, ready for JSON: `label`, `score`, `box` and `class_id`.
+
+        A pose adds `keypoints`, a mask `polygon` and `mask_area`, and an oriented box `polygon` and `oriented`.
+        """
+        rows: list[dict[str, Any]] = [
             {"label": label, "score": round(score, 4), "box": [round(edge, 2) for edge in box], "class_id": number}
             for label, score, box, number in zip(
                 self.labels, self.scores.tolist(), self.boxes.tolist(), self.class_ids.tolist(), strict=True
             )
         ]
+        columns = {
+            "keypoints": None if self.keypoints is None else _rounded(self.keypoints, pixels=2),
+            "oriented": None if self.oriented is None else _rounded(self.oriented, pixels=4),
+            "polygon": [_rounded(polygon, pixels=2) for polygon in self.polygons or ()] or None,
+            "mask_area": None if self.masks is None else self.masks.areas.tolist(),
+        }
+        for key, values in columns.items():
+            for row, value in zip(rows, values or (), strict=False):
+                row[key] = value
+        return rows
 
     def draw(self, image: Any) -> np.ndarray:
         """Draw the boxes and labels on a copy of an image.
@@ -109,7 +152,8 @@ class Detections(ImageResult):
 
     def __getitem__(self, which: Any) -> Detections:
         chosen = np.atleast_1d(np.arange(len(self))[which])
-        subset = replace(self, boxes=self.boxes[chosen], scores=self.scores[chosen], class_ids=self.class_ids[chosen])
+        parts = ((name, getattr(self, name)) for name in ("boxes", "scores", "class_ids", *_OPTIONAL))
+        subset = replace(self, **{name: part[chosen] for name, part in parts if part is not None})
         return attach(subset, backdrop_of(self))
 
     def __str__(self) -> str:
@@ -117,3 +161,11 @@ class Detections(ImageResult):
 
     def __repr__(self) -> str:
         return f"<Detections: {self}>"
+
+
+def _rounded(array: np.ndarray, *, pixels: int) -> list[Any]:
+    """As lists, with two decimals in the first columns, which are `pixels`, and four in the rest."""
+    if array.dtype.kind != "f":
+        return array.tolist()
+    exact = array.astype(np.float64)
+    return np.concatenate([exact[..., :pixels].round(2), exact[..., pixels:].round(4)], axis=-1).tolist()
