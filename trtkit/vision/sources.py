@@ -72,17 +72,27 @@ def frames(
             yield from drain(0)
             try:
                 if isinstance(item, str | os.PathLike):
-                    missing = yield from video.read(Path(item), pool)
-                    if missing and missing.severity == "error" and on_error:
-                        raise TrtkitError(missing)
-                    if missing:
-                        notices.notice(as_warning(missing))
+                    yield from _video_frames(Path(item), strict=on_error is not None)
                 else:
                     frame = as_frame(item, channels)
                     yield frame if frame is item else dataclasses.replace(frame, index=index)
             except TrtkitError as problem:
                 reject(problem)
         yield from drain(0)
+
+
+def _video_frames(path: Path, *, strict: bool) -> Iterator[Frame]:
+    """Certain damage raises if `strict`, and is otherwise noticed."""
+    with contextlib.closing(video.read([path])) as items:
+        for item in items:
+            if isinstance(item, Frame):
+                yield item
+            elif isinstance(item, TrtkitError):
+                raise item
+            elif item.severity == "error" and strict:
+                raise TrtkitError(item)
+            else:
+                notices.notice(as_warning(item))
 
 
 def first_frames(source: Any, limit: int, if_more: Finding) -> Iterator[Frame]:
