@@ -18,7 +18,7 @@ Colour = tuple[int, int, int]  # RGB
 
 SHOWN_SIDE = 640  # a larger picture is taken to be viewed shrunk to about this
 _MIN_SIDE = 320  # a smaller image is enlarged to be shown
-_EDGE = 24, 24, 24  # the line that sets a box off from a light background
+EDGE = 24, 24, 24  # the line that sets a box off from a light background
 
 
 @functools.lru_cache(maxsize=1024)
@@ -45,32 +45,48 @@ def draw_boxes(
 
     `zoom` is the picture's pixels for each pixel on the screen.
     """
-    (height, width), zoom = bgr.shape[:2], zoom or _zoom(bgr)
-    boxes = labels.corners(boxes, width, height)
+    zoom = zoom or zoom_for(bgr)
     picture = outline_boxes(bgr, boxes, [class_colour(number) for number in class_ids], zoom)
-    size = round(labels.TEXT_SIZE * zoom)
+    draw_labels(picture, boxes, class_ids, names, scores, zoom)
+    return picture
+
+
+def draw_labels(
+    picture: np.ndarray,
+    boxes: np.ndarray,
+    class_ids: Sequence[int],
+    names: Sequence[str],
+    scores: np.ndarray | None,
+    zoom: float,
+) -> None:
+    """Write a label at each box that has room for one."""
+    (height, width), size = picture.shape[:2], round(labels.TEXT_SIZE * zoom)
+    boxes = labels.corners(boxes, width, height)
     names = [drawable(name, number) for name, number in zip(names, class_ids, strict=False)]
     for label in labels.layout(boxes, names, scores, width, height, size):
         _stamp(picture, label.text, class_colour(class_ids[label.box]), label.left, label.top, size)
-    return picture
+
+
+def line_width(picture: np.ndarray, zoom: float) -> int:
+    return max(round(2 * zoom), 1) if max(picture.shape[:2]) >= _MIN_SIDE / 2 else 1
 
 
 def outline_boxes(bgr: np.ndarray, boxes: np.ndarray, colours: Sequence[Colour], zoom: float) -> np.ndarray:
     """A new image with each box in its colour, the first on top."""
     picture = np.array(bgr, order="C")
     height, width = picture.shape[:2]
-    line = max(round(2 * zoom), 1) if max(height, width) >= _MIN_SIDE / 2 else 1
+    line = line_width(picture, zoom)
     rounded = labels.corners(boxes, width, height).round().astype(int).tolist()
     for box in rounded if line > 1 else ():
-        _outline(picture, box, max(line // 3, 1), 0, _stripe(_EDGE, width))
+        _outline(picture, box, max(line // 3, 1), 0, stripe(EDGE, width))
     for box, colour in reversed(list(zip(rounded, colours, strict=True))):
-        _outline(picture, box, 0, line, _stripe(colour, width))
+        _outline(picture, box, 0, line, stripe(colour, width))
     return picture
 
 
 def draw_legend(picture: np.ndarray, entries: Sequence[tuple[str, int]]) -> None:
     """Write names, each with the number of its colour, down the picture's top left corner, as far as half way."""
-    size = round(labels.TEXT_SIZE * _zoom(picture))
+    size = round(labels.TEXT_SIZE * zoom_for(picture))
     line = labels.tag_size("", size)[1]
     for row, (name, number) in enumerate(entries[: len(picture) // (2 * line)]):
         _stamp(picture, labels.short_name(name), class_colour(number), 0, row * line, size)
@@ -81,17 +97,17 @@ def drawable(name: str, number: int) -> str:
     return name if _has_glyphs(name) else f"class {number}"
 
 
-def _zoom(picture: np.ndarray) -> float:
+def zoom_for(picture: np.ndarray) -> float:
     return max(max(picture.shape[:2]) / SHOWN_SIDE, 1)
 
 
 @functools.lru_cache(maxsize=128)
-def _stripe(colour: Colour, width: int) -> np.ndarray:
+def stripe(colour: Colour, width: int) -> np.ndarray:
     """A row of one colour: NumPy copies rows many times faster than it repeats three bytes."""
     return np.tile(np.array(colour[::-1], np.uint8), (1, width, 1))
 
 
-def _outline(picture: np.ndarray, box: Sequence[int], outside: int, inside: int, stripe: np.ndarray) -> None:
+def _outline(picture: np.ndarray, box: Sequence[int], outside: int, inside: int, row: np.ndarray) -> None:
     left, top, right, bottom = box
     x, y, x_end, y_end = max(left - outside, 0), max(top - outside, 0), right + outside, bottom + outside
     x_end, y_end = max(x_end, x + 1), max(y_end, y + 1)  # a box of no size still shows
@@ -101,7 +117,7 @@ def _outline(picture: np.ndarray, box: Sequence[int], outside: int, inside: int,
         picture[y:y_end, x : min(left + inside, x_end)],
         picture[y:y_end, max(right - inside, x) : x_end],
     ):
-        part[:] = stripe[:, : part.shape[1]]
+        part[:] = row[:, : part.shape[1]]
 
 
 def _stamp(picture: np.ndarray, text: str, colour: Colour, left: int, top: int, size: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from trtkit.render import figures, style
 from trtkit.render.figures import MARGIN, WIDTH
 from trtkit.render.picture import Picture
 from trtkit.vision import labels
+from trtkit.vision.detect import drawing, skeleton
 from trtkit.vision.detect.result import Detections
-from trtkit.vision.draw import class_colour, hex_colour, to_pil
+from trtkit.vision.draw import EDGE, class_colour, hex_colour, to_pil
 from trtkit.vision.images import as_frame
 from trtkit.vision.segment.result import Segmentation
 from trtkit.vision.showing import MAX_LEGEND
@@ -40,12 +42,12 @@ def _show(bgr: np.ndarray, panels: int = 1) -> tuple[Any, float]:
 
 @style.applied()
 def detections(image: Any, found: Detections, *, truth: Detections | None = None, title: str = "") -> Picture:
-    """An image with each detection's box, label and score.
+    """An image with each detection's box, label and score, and its mask or keypoints. An oriented box is rotated.
 
     Args:
         image: a BGR array, a PIL image or a path.
         found: what a `Detector` returned for it.
-        truth: the ground truth, whose boxes are dashed.
+        truth: the ground truth, whose boxes and masks are dashed outlines, and whose keypoints are rings.
         title: the text above the image.
 
     Returns:
@@ -62,26 +64,22 @@ def detections(image: Any, found: Detections, *, truth: Detections | None = None
         >>> trtkit.viz.detections(np.zeros((60, 100, 3), np.uint8), found)
         <Picture: found 1 cat>
     """
-    from matplotlib.patches import Rectangle
-
     for boxes in (found, found if truth is None else truth):
         arguments.instance(
             boxes, Detections, "`Detections`, which a `Detector` returns and `Detections.from_rows` makes"
         )
     frame = as_frame(image)
-    (axes,), scale = _show(frame.bgr())
+    bgr, numbers = frame.bgr(), found.class_ids.tolist()
+    if found.masks is not None:
+        bgr = drawing.paint_masks(bgr, found.masks, [class_colour(number) for number in numbers])
+    (axes,), scale = _show(bgr)
     height, width = frame.size
-
-    def outline(box: np.ndarray, colour: str, linestyle: str = "-") -> None:
-        look = {"fill": False, "linewidth": 2, "clip_on": False, "in_layout": False}
-        axes.add_artist(Rectangle(box[:2], *(box[2:] - box[:2]), color=colour, linestyle=linestyle, **look))
-
-    for box in () if truth is None else labels.corners(truth.boxes, width, height):
-        outline(box, style.WHITE)
-        outline(box, style.BLACK, "--")
-    corners, colours = labels.corners(found.boxes, width, height), [_colour(n) for n in found.class_ids.tolist()]
-    for box, colour in reversed(list(zip(corners, colours, strict=True))):  # the best lies on top
-        outline(box, colour)
+    if truth is not None:
+        _show_truth(axes, truth, frame.size)
+    colours = [_colour(number) for number in numbers]
+    _outline(axes, found, colours)
+    _show_poses(axes, found, frame.size)
+    corners = labels.corners(drawing.anchors(found), width, height)
     placed = labels.layout(corners * scale, found.labels, found.scores, round(width * scale), round(height * scale))
     for label in placed:
         centre = (label.left + label.width / 2) / scale, (label.top + label.height / 2) / scale
@@ -93,6 +91,50 @@ def detections(image: Any, found: Detections, *, truth: Detections | None = None
     if truth is not None:
         caption += figures.wrap(f"dashed: {truth}", axes.figure.bbox.width - 2 * MARGIN)
     return figures.finish(axes.figure, title, [f"found {found}"], caption=caption)
+
+
+def _outline(axes: Any, found: Detections, colours: Sequence[str], linestyle: str = "-") -> None:
+    """The best lies on top. Upright boxes are moved into the image, and rotated ones are cut off at its edge."""
+    from matplotlib.patches import Polygon, Rectangle
+
+    _, width, height, _ = axes.images[0].get_extent()
+    look = {"fill": False, "linewidth": 2, "linestyle": linestyle, "in_layout": False}
+    if found.oriented is None:
+        boxes = labels.corners(found.boxes, width, height)
+        shapes = [Rectangle(box[:2], *(box[2:] - box[:2]), clip_on=False, **look) for box in boxes]
+    else:
+        shapes = [Polygon(points, **look) for points in drawing.corners(found.oriented)]
+    for shape, colour in reversed(list(zip(shapes, colours, strict=True))):
+        shape.set_color(colour)
+        axes.add_artist(shape)
+
+
+def _show_truth(axes: Any, truth: Detections, size: tuple[int, int]) -> None:
+    from matplotlib.patches import Polygon
+
+    outlines = [] if truth.masks is None else [points + 0.5 for points in truth.polygons or () if len(points)]
+    for colour, linestyle in (style.WHITE, "-"), (style.BLACK, "--"):
+        _outline(axes, truth, [colour] * len(truth), linestyle)
+        for points in outlines:
+            axes.add_artist(Polygon(points, fill=False, color=colour, linestyle=linestyle, in_layout=False))
+    if places := [place for place, _ in skeleton.marks(truth, size)[0]]:
+        for colour, line in (style.BLACK, 2.5), (style.WHITE, 1):
+            _dots(axes, places, markersize=9, markerfacecolor="none", markeredgecolor=colour, markeredgewidth=line)
+
+
+def _show_poses(axes: Any, found: Detections, size: tuple[int, int]) -> None:
+    """One artist for each colour, which keeps the SVG small."""
+    points, limbs = skeleton.marks(found, size)
+    for colour in dict.fromkeys(limb[2] for limb in limbs):
+        path = [place for start, end, own in limbs if own == colour for place in (start, end, (np.nan, np.nan))]
+        axes.plot(*np.transpose(path), color=hex_colour(colour), linewidth=1.5, scalex=False, scaley=False)
+    for colour in dict.fromkeys(point[1] for point in points):
+        places = [place for place, own in points if own == colour]
+        _dots(axes, places, markersize=4.5, markerfacecolor=hex_colour(colour), markeredgecolor=hex_colour(EDGE))
+
+
+def _dots(axes: Any, places: Sequence[skeleton.Point], markeredgewidth: float = 0.5, **look: Any) -> None:
+    axes.plot(*np.transpose(places), "o", scalex=False, scaley=False, markeredgewidth=markeredgewidth, **look)
 
 
 @style.applied()

@@ -32,6 +32,7 @@ def read(boxes: Any, name: str) -> tuple[np.ndarray, bool]:
         return np.zeros((0, 4)), False
     array = np.atleast_2d(array[0] if array.ndim == 3 and len(array) == 1 else array).astype(np.float64)
     transposed = array.ndim == 2 and len(array) in (4, 5, 6) and not 4 <= array.shape[1] <= 7
+    transposed = transposed and not _has_scores(array)
     array = array.T if transposed else array
     if array.ndim != 2 or array.shape[1] < 4 or not np.isfinite(array[:, :4]).all():
         message = f"{name} must be rows of at least four finite numbers"
@@ -41,6 +42,11 @@ def read(boxes: Any, name: str) -> tuple[np.ndarray, bool]:
         message = f"only the first {_MAX_BOXES} of the {len(array):,} rows of `{name}` were checked"
         notices.notice(warning("input-skipped", message, help="apply the confidence threshold and NMS first"))
     return array[:_MAX_BOXES, :4], transposed
+
+
+def _has_scores(rows: np.ndarray) -> bool:
+    """Whether long rows are a box in pixels, a score, and then keypoints or mask coefficients."""
+    return rows.shape[1] > 7 and rows[:4, :4].max() > 1.5 and bool(((rows[:, 4] > 0) & (rows[:, 4] <= 1)).all())
 
 
 def _read_text_rows(path: Path) -> list[list[float]]:

@@ -13,9 +13,16 @@ from trtkit.vision.checks import box_mistakes as mistakes
 from trtkit.vision.checks import box_rows
 from trtkit.vision.checks.result import SHOWN_SIDE, BoxCounts, PicturedReport
 from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
+from trtkit.vision.detect.result import Detections
 from trtkit.vision.draw import Colour, outline_boxes
 from trtkit.vision.images import as_frame
 from trtkit.vision.preprocess import as_size
+
+_UPRIGHT_ONLY = warning(
+    "check-skipped",
+    "the boxes are oriented, and only the upright boxes around them were checked, not their angles",
+    help="for each box, give the least and the greatest x and y of its four corners",
+)
 
 
 def check_boxes(
@@ -59,6 +66,10 @@ def check_boxes(
     with notices.collecting() as also_noticed:
         expected = np.zeros((0, 4)) if reference is None else box_rows.read(reference, "reference")[0]
     findings = [mistakes.TRANSPOSED] if transposed else []
+    if _is_oriented(boxes) or _is_oriented(reference):
+        findings.append(_UPRIGHT_ONLY)
+    if _is_oriented(boxes) and reference is None:  # they may reach beyond the image
+        actual = actual.clip(0, frame.size[::-1] * 2)
     counts = None
     if len(actual) and reference is None:
         findings += _check_without_reference(actual, frame.size, input_size)
@@ -68,6 +79,10 @@ def check_boxes(
     bgr = frame.bgr()
     pictures = _draw(bgr, expected, (47, 208, 74)), _draw(bgr, actual, (255, 157, 0))
     return PicturedReport([*findings, *noticed, *also_noticed], *pictures, ("Reference", "Your boxes"), counts)
+
+
+def _is_oriented(boxes: Any) -> bool:
+    return isinstance(boxes, Detections) and boxes.oriented is not None
 
 
 def _check_against_reference(

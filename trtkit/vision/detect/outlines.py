@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 _NEARLY_INSIDE = 0.999  # a contour at this level passes through the centres of the outermost pixels
@@ -15,7 +17,8 @@ def outline(mask: np.ndarray) -> np.ndarray:
     import contourpy
 
     contours = contourpy.contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
-    points, offsets = contours.filled(_NEARLY_INSIDE, 2)
+    parts: Any = contours.filled(_NEARLY_INSIDE, 2)  # its type depends on `fill_type`
+    points, offsets = parts
     rings = (np.rint(part[: ends[1] - 1]).astype(np.int64) - 1 for part, ends in zip(points, offsets, strict=True))
     path, *others = sorted(map(_corners_only, rings), key=len, reverse=True)
     for ring in others:

@@ -11,7 +11,7 @@ import numpy as np
 
 from trtkit.vision.detect.masks import Masks
 from trtkit.vision.detect.outlines import rectangle_corners
-from trtkit.vision.draw import Colour, class_colour, draw_boxes, resized, shown_scale
+from trtkit.vision.draw import Colour, class_colour, resized, shown_scale
 from trtkit.vision.images import as_frame
 from trtkit.vision.showing import ImageResult, Room, attach, backdrop_of
 
@@ -118,9 +118,10 @@ class Detections(ImageResult):
         return rows
 
     def draw(self, image: Any) -> np.ndarray:
-        """Draw the boxes and labels on a copy of an image.
+        """Draw the boxes and labels on a copy of an image, with any masks and keypoints.
 
-        Labels grow with the image and never overlap, so in a crowd only the best boxes have one.
+        Labels grow with the image and never overlap, so in a crowd only the best boxes have one. An oriented box is
+        drawn rotated. Keypoints that score below 0.5 are left out, and 17 of them are joined as COCO's skeleton.
 
         Args:
             image: a BGR array, a PIL image or a path.
@@ -128,15 +129,18 @@ class Detections(ImageResult):
         Returns:
             A new BGR image.
         """
-        return draw_boxes(as_frame(image).bgr(), self.boxes, self.class_ids.tolist(), self.labels, self.scores)
+        from trtkit.vision.detect import drawing
+
+        return drawing.draw(self, as_frame(image).bgr())
 
     def _drawn(self, room: Room) -> np.ndarray | str:
+        from trtkit.vision.detect import drawing
+
         frame = self._frame() if self.image is None else as_frame(self.image)
         if isinstance(frame, str):
             return frame
         scale = shown_scale(frame.size, room)
-        image = resized(frame.bgr(), scale)
-        return draw_boxes(image, self.boxes * scale, self.class_ids.tolist(), self.labels, self.scores, zoom=1)
+        return drawing.draw(self, resized(frame.bgr(), scale), scale=scale, zoom=1)
 
     def _legend(self) -> list[tuple[str, Colour | None]]:
         numbers = dict(zip(self.labels, self.class_ids.tolist(), strict=True))
@@ -144,8 +148,24 @@ class Detections(ImageResult):
         return [(f"{count} {prefix}{label}", class_colour(numbers[label])) for label, count in self.counts().items()]
 
     def _table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
-        rows = [(row["label"], f"{row['score']:.2f}", *(f"{edge:g}" for edge in row["box"])) for row in self.to_list()]
-        return ("label", "score", "x1", "y1", "x2", "y2"), rows
+        from trtkit.vision.detect import skeleton
+
+        header, numbers = ["x1", "y1", "x2", "y2"], self.boxes
+        if self.oriented is not None:
+            header, numbers = ["centre x", "centre y", "width", "height", "radians"], self.oriented
+        rows = [
+            [label, f"{score:.2f}", *(f"{round(number, 2):g}" for number in row)]
+            for label, score, row in zip(self.labels, self.scores.tolist(), numbers.tolist(), strict=True)
+        ]
+        counts = {
+            "mask area": None if self.masks is None else self.masks.areas,
+            "keypoints seen": None if self.keypoints is None else skeleton.visible(self.keypoints).sum(axis=1),
+        }
+        for name, column in counts.items():
+            if column is not None:
+                header.append(name)
+                rows = [[*row, f"{count:,}"] for row, count in zip(rows, column.tolist(), strict=True)]
+        return ("label", "score", *header), rows
 
     def __len__(self) -> int:
         return len(self.scores)
