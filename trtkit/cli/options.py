@@ -149,7 +149,7 @@ def keywords(arguments: argparse.Namespace, *without: str) -> dict[str, Any]:
     for name in found.keys() & {"shapes", "shape_values"}:
         found[name] = shapes(found[name])
     if path := found.pop("names", None):
-        found["names"] = [line.strip() for line in files.read_text(path).splitlines() if line.strip()]
+        found["names"] = files.read_names(path)
     if "feeds" in found:
         from trtkit.graph.samples import read_arrays
 

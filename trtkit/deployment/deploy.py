@@ -61,7 +61,7 @@ def deploy(
     Without a GPU, the graph that was built is checked on the CPU.
 
     Args:
-        model: an ONNX model, or any PyTorch model that `export` takes.
+        model: an ONNX model, or any PyTorch or Darknet model that `export` takes.
         output: the folder for the engine and the report; by default `NAME-deploy` in the working folder.
         precision: "fp32", "fp16" or "int8". INT8 is calibrated on `feeds` or `images`.
         shapes: as for `build`. By default a range around the samples' sizes, which the result shows.

@@ -1,4 +1,4 @@
-"""The PyTorch model that `deploy` is given, and what its shapes and samples imply for the export."""
+"""The PyTorch or Darknet model that `deploy` is given, and what its shapes and samples imply for the export."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from trtkit.engine.profiles import Profile, opt_shapes
 from trtkit.exporter import kinds, request
+from trtkit.exporter.darknet.convert import INPUT, is_darknet
 from trtkit.exporter.export import Export, export
 from trtkit.findings import failure
 from trtkit.graph.tensors import Shape
@@ -29,7 +30,7 @@ class PyTorchModel:
     @classmethod
     def of(cls, model: Any, module: Any, weights: Any, example: Any, dynamic: Any) -> PyTorchModel | None:
         """None for an ONNX model."""
-        if model is None or module is not None or kinds.is_pytorch(model):
+        if model is None or module is not None or kinds.is_pytorch(model) or is_darknet(model, weights):
             return cls(model, module, weights, example, dynamic, request.origin_of(model, module, weights))
         if weights is not None or example is not None or dynamic is not None:
             advice = "to change the axes of an ONNX model, use `trtkit fix --batch dynamic`"
@@ -67,7 +68,11 @@ class PyTorchModel:
             name: [feed[name].shape for feed in named if name in feed] for name in (named[0] if named else ())
         }
         axes = _varying(shapes)
-        if isinstance(self.origin.model, Path) and kinds.kind_of(self.origin.model) == "ultralytics":
+        darknet = is_darknet(self.origin.model, self.origin.weights)
+        if darknet and any(set(varying) - {0} for varying in axes.values()):
+            message = f"only the batch of `{INPUT}` can vary in a Darknet model"
+            raise failure("invalid-argument", message, help="deploy it once for each size")
+        if darknet or (isinstance(self.origin.model, Path) and kinds.kind_of(self.origin.model) == "ultralytics"):
             usual = [*opt_shapes(ranges).values(), *(sizes[0] for sizes in shapes.values())]
             size = usual[0][2:] if usual and len(usual[0]) == 4 else None
             batched = any(sizes[0][:1] != (1,) for sizes in _by_input(ranges).values())

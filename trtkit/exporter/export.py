@@ -1,4 +1,4 @@
-"""`export`: a PyTorch model to ONNX, verified against torch."""
+"""`export`: a PyTorch model to ONNX, verified against torch; or a Darknet model."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import onnx
 
 from trtkit import files
 from trtkit.exporter import factories, kinds, request, tokens, yolo
+from trtkit.exporter.darknet import convert as darknet
 from trtkit.exporter.request import Interface, Origin
 from trtkit.exporter.verification import Traced, check
 from trtkit.files import guard
@@ -39,6 +40,7 @@ Step = Callable[[str, str], None]
 
 EXPORTERS = ("auto", "dynamo", "torchscript")
 
+_DARKNET = "trtkit's Darknet reader"
 _MAX_DEFAULT_OPSET = 18  # later opsets only fuse operators that TensorRT fuses anyway, and that older parsers lack
 
 
@@ -55,7 +57,8 @@ class Export(Result):
         report: warnings and notes from the export.
         basis: how much was compared.
         example: the input that it was exported with, by name.
-        verified: False if ONNX Runtime could not load it, or if torch's outputs are constant and so show nothing.
+        verified: False if ONNX Runtime could not load it, if torch's outputs are constant and so show nothing, or for
+            a Darknet model, since Darknet is not run.
         verdict: "right" if `verified`, and otherwise "not established". An export that is wrong raises.
     """
 
@@ -81,6 +84,8 @@ class Export(Result):
 
     def summary(self) -> str:
         """One line with the largest difference from torch, and the inputs that were compared."""
+        if self.exporter == _DARKNET:
+            return "uses every weight in the file; Darknet was not run to compare"
         if not self.verified:
             return "matches torch only in outputs that show nothing" if self.differences else "not compared with torch"
         return f"agrees with torch to {max(part.max_error for part in self.differences):.2g} on {', '.join(self.cases)}"
@@ -134,20 +139,23 @@ def export(
     exporter: str = "auto",
     size: int | Sequence[int] | None = None,
     nms_free: bool = False,
+    names: files.PathLike | Sequence[str] | None = None,
     timeout: float | None = 600,
     progress: Callable[[Progress], None] | None = None,
 ) -> Export:
     """Export a model to ONNX, and compare it with torch on other values and, for dynamic axes, at another shape.
 
     A model whose outputs do not match is not written. Loading a saved model or a checkpoint runs the code in it.
+    A Darknet model is converted without torch, and is compared with nothing.
 
     Args:
         model: a `torch.nn.Module` or an `ExportedProgram`; or the path of TorchScript, a `.pt2`, a pickled module,
-            Ultralytics weights or a Hugging Face folder.
+            Ultralytics weights, a Hugging Face folder or a Darknet `.cfg`.
         output: the ONNX file to write. Without it the model stays in memory.
         module: instead of `model`, the class or function that makes it, or its name: "pkg.mod:Net",
             "path/to/file.py:build" or "pkg.mod:Net(classes=3)".
         weights: a checkpoint or state_dict to load first. "FILE:KEY" chooses among several sets of weights in a file.
+            For a cfg, its `.weights` file.
         example: the model's input: a tensor or array, a tuple of arguments, a dict of keyword arguments, or the path of
             a `.npy` or `.npz`. Without one it is guessed, and a note says so.
         shapes: instead of `example`, the shape of each input by name.
@@ -163,6 +171,8 @@ def export(
         exporter: for a module, "dynamo", "torchscript", or "auto", which tries them in that order.
         size: instead of `example`, the input's side or (height, width), or the length of a token sequence.
         nms_free: for Ultralytics weights, export YOLO26's NMS-free head.
+        names: for a Darknet model, the class names, or a file with one on each line. By default a `.names` file beside
+            the cfg, if only one fits.
         timeout: seconds that each child process may take, or None for no limit.
         progress: called at each stage. By default a notebook or a terminal shows the steps.
 
@@ -174,8 +184,8 @@ def export(
             example, `export-traced-branch` if it differs on other values, `export-baked-shape` if it differs at
             another shape, `export-training-mode` if the module is not deterministic, `module-needed` for a bare
             state_dict, `module-not-found` if the model's code cannot be imported, `weights-mismatch` if the weights do
-            not fit it, `package-missing`, `output-unwritable` if `output` is a file that trtkit did not write, or
-            `invalid-argument`.
+            not fit it, `darknet-cfg-invalid`, `darknet-unsupported`, `package-missing`, `output-unwritable` if
+            `output` is a file that trtkit did not write, or `invalid-argument`.
 
     Example:
         >>> import torch, trtkit
@@ -192,7 +202,10 @@ def export(
     # A module's export is repeatable, so `save` can recognise an earlier one that has no checksum by its content.
     replaceable = guard.is_ours if inputs or module else _may_be_torch_export
     path = None if output is None else files.check_output(output, inputs, replaceable=replaceable)
-    request.check_files(origin)
+    if not (is_darknet := darknet.is_darknet(origin.model, origin.weights)):
+        request.check_files(origin)
+    if names is not None and not is_darknet:
+        raise failure("invalid-argument", "`names` is only for a Darknet model")
     if sum(item is not None for item in (example, size, shapes or None)) > 1:
         raise failure("invalid-argument", "give only one of an example, `size` and `shapes`")
     example = read_arrays(example) if isinstance(example, files.PATHS) else example
@@ -208,6 +221,9 @@ def export(
             result = _verify(_trace_ultralytics(job, nms_free), job, reporter.step)
         elif nms_free:
             raise failure("invalid-argument", "`nms_free` is only for Ultralytics weights")
+        elif is_darknet:
+            converted, findings = darknet.convert(origin, interface, version, names)
+            result = Export(converted, None, _DARKNET, [], [], Report(findings), "Darknet was not run")
         elif origin.needs_this_process:
             result = _export_module(job, reporter.step)
         else:

@@ -107,6 +107,11 @@ def read_text(path: PathLike) -> str:
     return content.decode(_encoding(content), errors="replace")
 
 
+def read_names(path: PathLike) -> list[str]:
+    """Class names, one on each line."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
 def pieces(stream: IO[Any]) -> Iterator[str]:
     """Decode an open file of any size, and yield its text in chunks."""
     decoder, only_ascii = None, True

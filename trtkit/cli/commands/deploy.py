@@ -12,11 +12,13 @@ from trtkit.findings.result import Result
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", nargs="?", help="ONNX, or a PyTorch file as for `export`; by default the bundled MNIST model"
+        "model",
+        nargs="?",
+        help="ONNX, or a PyTorch file or Darknet cfg as for `export`; by default the bundled MNIST model",
     )
     parser.add_argument("-o", "--output", metavar="DIR", help="default: NAME-deploy")
     add_torch_source(parser)
-    text = "export a PyTorch model with a dynamic batch; default: only the axes that need it"
+    text = "export a PyTorch or Darknet model with a dynamic batch; default: only the axes that need it"
     parser.add_argument("--dynamic", action="store_const", const=True, help=text)
     options.add_build(parser, "fp16")
     parser.add_argument("--optimization-level", type=int, metavar="0-5", help="0 builds fastest")

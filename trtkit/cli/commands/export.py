@@ -1,4 +1,4 @@
-"""Export a PyTorch model to an ONNX model that is checked against torch."""
+"""Export a PyTorch model to an ONNX model that is checked against torch, or convert a Darknet model."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from trtkit.findings.result import Result
 def add_torch_source(parser: argparse.ArgumentParser, weights_dest: str = "weights") -> None:
     text = "the class or function that makes the model, as pkg.mod:Net, file.py:build or 'pkg.mod:Net(classes=3)'"
     parser.add_argument("--module", metavar="MODULE:FACTORY", help=text)
-    text = "a checkpoint to load into it; FILE:KEY chooses among several sets of weights"
+    text = "a checkpoint to load into it, or a Darknet cfg's weights; FILE:KEY chooses among several sets of weights"
     parser.add_argument("--weights", dest=weights_dest, metavar="FILE", help=text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     text = "TorchScript, a .pt2, a pickled module, Ultralytics weights or a Hugging Face folder; loading runs its code"
+    text += ". Or a Darknet .cfg"
     parser.add_argument("weights", nargs="?", metavar="MODEL", help=text)
     add_torch_source(parser, "checkpoint")
     parser.add_argument("-o", "--output", required=True, metavar="ONNX", help="the file to write")
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text = "torch's exporter; default: dynamo, and torchscript if that fails"
     parser.add_argument("--exporter", choices=("auto", "dynamo", "torchscript"), help=text)
     parser.add_argument("--nms-free", action="store_true", help="use the head that needs no NMS (YOLO26)")
+    parser.add_argument("--names", metavar="FILE", help="a Darknet model's class names, one per line")
     options.add_timeout(parser, 600, "the time limit for each child process")
 
 

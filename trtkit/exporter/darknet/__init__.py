@@ -1,0 +1,1 @@
+"""Darknet's `.cfg` and `.weights` to ONNX, computing what AlexeyAB/darknet does at inference."""
