@@ -78,8 +78,8 @@ def test_other_models_are_refused():
     for model in (models.head(pose), models.head(segmenter), models.conv(), models.two_inputs()):
         with fails("yolo-layout-unknown"):
             trtkit.Detector(model)
-    with fails("yolo-layout-unknown", "`obb`"):
-        trtkit.Detector(models.head(outputs, metadata={"task": "obb"}))
+    with fails("yolo-layout-unknown", "`depth`"):
+        trtkit.Detector(models.head(outputs, metadata={"task": "depth"}))
 
 
 @pytest.mark.parametrize(

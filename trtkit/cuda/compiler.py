@@ -37,7 +37,10 @@ def compile_file(path: Path, compute_capability: str, defines: tuple[str, ...] =
     # Without fused multiply-add, each operation rounds as it does in NumPy, so kernels match their references exactly.
     options = [f"--gpu-architecture=sm_{compute_capability.replace('.', '')}", "--fmad=false", "-lineinfo"]
     options += [f"-D{define}" for define in defines]
-    _, program = nvrtc.nvrtcCreateProgram(path.read_bytes(), path.name.encode(), 0, [], [])
+    headers = {header.name.encode(): header.read_bytes() for header in path.parent.glob("*.cuh")}
+    _, program = nvrtc.nvrtcCreateProgram(
+        path.read_bytes(), path.name.encode(), len(headers), list(headers.values()), list(headers)
+    )
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         if status:

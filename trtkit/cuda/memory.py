@@ -69,10 +69,8 @@ class PooledBlock:
 class Pool:
     """Recycles blocks, so that results can belong to the caller without an allocation for each."""
 
-    _MAX_SPARE_BLOCKS = 32
-
-    def __init__(self, allocate: Callable[[int], Memory]) -> None:
-        self._allocate = allocate
+    def __init__(self, allocate: Callable[[int], Memory], max_spare: int = 32) -> None:
+        self._allocate, self._max_spare = allocate, max_spare
         self._released: collections.deque[Memory] = collections.deque()
         self._spare: list[Memory] = []
         self._lock = threading.Lock()
@@ -106,7 +104,7 @@ class Pool:
         while self._released:
             self._spare.append(self._released.popleft())
             self._used -= self._spare[-1].size
-        del self._spare[: -self._MAX_SPARE_BLOCKS]
+        del self._spare[: -self._max_spare]
 
 
 def _rounded(size: int) -> int:

@@ -48,6 +48,10 @@ class Stream(Resource):
     def synchronize(self) -> None:
         check(self._api.cuStreamSynchronize(self.handle))
 
+    def is_idle(self) -> bool:
+        """Whether all its work is done. A fault counts as done, and `synchronize` raises it."""
+        return bool(self._api.cuStreamQuery(self.handle)[0] != self._api.CUresult.CUDA_ERROR_NOT_READY)
+
     def timed(self, work: Callable[[], object]) -> float:
         """The GPU's milliseconds, by CUDA events, for what `work` puts in this stream."""
         start, end = self._timers

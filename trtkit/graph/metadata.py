@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import ast
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from trtkit.graph import recipe
 
 _MAX_LITERAL_LENGTH = 1 << 22
+_RT_DETR = re.compile(r"(Ultralytics )?rt-?detr", re.IGNORECASE)
 
 
 def describe(properties: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `names`, `task`, `imgsz` (height, width), `stride` and `end2end` that are present and valid.
+    """Those of `names`, `task`, `imgsz` (height, width), `stride`, `end2end` and `kpt_shape` that are valid.
 
+    `head` is kept only for RT-DETR, which older exports name in their description alone.
     trtkit's own properties become `preprocessing`, a dict that `recipe_lookup` checks, and the strings `tail` and
     `shapes`. Describing a description changes nothing.
     """
@@ -29,6 +32,16 @@ def describe(properties: Mapping[str, Any]) -> dict[str, Any]:
         found["imgsz"] = list(size)
     if type(stride := _literal(properties.get("stride"))) is int and 0 < stride <= 1024:
         found["stride"] = stride
+    points = _literal(properties.get("kpt_shape"))
+    if (
+        isinstance(points, list | tuple)
+        and [*map(type, points)] == [int, int]
+        and points[0] > 0
+        and points[1] in (2, 3)
+    ):
+        found["kpt_shape"] = list(points)
+    if _RT_DETR.match(str(properties.get("head") or properties.get("description"))):
+        found["head"] = "RTDETRDecoder"
     arguments, end2end = _literal(properties.get("args")), _literal(properties.get("end2end"))
     if isinstance(arguments, dict) and arguments.get("nms") is True:
         found["end2end"] = True

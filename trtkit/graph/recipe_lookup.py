@@ -61,7 +61,8 @@ def in_metadata(metadata: Mapping[str, Any], name: str = "the model") -> tuple[R
     implied = Recipe()
     task = metadata.get("task", "")
     if task == "detect" or (task in _ULTRALYTICS_TASKS and {"imgsz", "stride"} <= metadata.keys()):
-        implied = Recipe(**_ULTRALYTICS_TASKS[task], origin=_ULTRALYTICS.origin).over(_ULTRALYTICS)
+        geometry = {"resize": "stretch"} if metadata.get("head") == "RTDETRDecoder" else _ULTRALYTICS_TASKS[task]
+        implied = Recipe(**geometry, origin=_ULTRALYTICS.origin).over(_ULTRALYTICS)
     if "preprocessing" not in metadata:
         return implied, []
     try:

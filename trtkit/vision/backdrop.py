@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+import time
 import weakref
 import zlib
 from collections.abc import Callable
@@ -30,23 +31,23 @@ class Backdrop:
 
     A file is read again. Of host arrays, those of the newest live results are kept alive; older ones, and all arrays
     on the GPU, last as long as the caller keeps them. A checksum tells when a host image is no longer the same.
+    A file that the GPU decoded has no checksum, so its time of change is compared instead.
     """
 
-    __slots__ = ("__weakref__", "_array", "_checksum", "_index", "_path", "_rgb", "_weak", "on_gpu")
+    __slots__ = ("__weakref__", "_array", "_checksum", "_index", "_path", "_read_at", "_rgb", "_weak", "on_gpu")
 
     def __init__(self, frame: Frame) -> None:
-        array = frame.array
-        self._array: np.ndarray | None = None
+        array, on_host = frame.array, isinstance(frame.array, np.ndarray)
+        self._array: Any = None
         self._weak: Callable[[], Any] | None = None
-        self._rgb, self._index, self._path, self._checksum, self.on_gpu = frame.rgb, frame.index, "", 0, False
-        if not isinstance(array, np.ndarray):
-            self.on_gpu = True
-            with contextlib.suppress(TypeError):  # not every type can be weakly referenced
-                self._weak = weakref.ref(array.owner)
-            return
-        self._checksum = _checksum(array)
-        if frame.source:
+        self._rgb, self._index, self._path, self._read_at = frame.rgb, frame.index, "", 0.0
+        self._checksum, self.on_gpu = _checksum(array) if on_host else 0, not on_host and not frame.settled
+        if frame.source and not (frame.seconds is not None and _is_live(frame.source)) and not self.on_gpu:
             self._path = os.path.abspath(os.path.expanduser(frame.source))  # noqa: PTH100, PTH111 (Path is slower)
+            self._read_at = 0.0 if on_host else time.time()
+        elif self.on_gpu:
+            with contextlib.suppress(TypeError):  # not every type can be weakly referenced
+                self._weak = weakref.ref(getattr(array, "owner", None))
         else:
             self._array = array
             _hold(self, array.nbytes)
@@ -58,16 +59,18 @@ class Backdrop:
         array = self._array
         if array is None and (array := self._weak() if self._weak else None) is None:
             return "its image is no longer in memory"
-        if self.on_gpu:
+        if not isinstance(array, np.ndarray):
             return as_frame(array, "rgb" if self._rgb else "bgr")
         return Frame(array, self._rgb) if _checksum(array) == self._checksum else "its image has been written to since"
 
     def _read(self, path: Path) -> Frame | str:
         try:
             frame = video.frame_at(path, self._index) if is_video(path) else decode(path)[0]
-        except TrtkitError:
+            read_at = getattr(self, "_read_at", 0)  # an earlier release's pickle has none
+            same = path.stat().st_mtime <= read_at if read_at else _checksum(frame.array) == self._checksum
+        except (TrtkitError, OSError):
             return f"`{path.name}` can no longer be read"
-        return frame if _checksum(frame.array) == self._checksum else f"`{path.name}` now gives another image"
+        return frame if same else f"`{path.name}` now gives another image"
 
     def let_go(self) -> None:
         if self._array is not None:
@@ -76,10 +79,14 @@ class Backdrop:
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         """A pickle has the file's path, and never pixels."""
         kept = {name: getattr(self, name) for name in ("_checksum", "_index", "_path", "_rgb", "on_gpu")}
-        return None, kept | {"_array": None, "_weak": None}
+        return None, kept | {"_read_at": getattr(self, "_read_at", 0), "_array": None, "_weak": None}
 
     def __deepcopy__(self, memo: object) -> Backdrop:
         return self
+
+
+def _is_live(source: str) -> bool:
+    return video.is_live(source) or not is_video(source)  # a camera's name has no suffix
 
 
 def _checksum(array: Any) -> int:
@@ -99,9 +106,9 @@ def _hold(backdrop: Backdrop, size: int) -> None:
         _holders.append((weakref.ref(backdrop), size))
 
 
-def _weak_view(array: np.ndarray) -> Callable[[], np.ndarray | None]:
+def _weak_view(array: Any) -> Callable[[], Any]:
     """A weak reference. That of a crop, or of one image of a stack, lasts as long as the whole array."""
-    base = array.base
+    base = getattr(array, "base", None)
     if not isinstance(base, np.ndarray) or not base.flags.c_contiguous:
         return weakref.ref(array)
     whole, shape, dtype, strides = weakref.ref(base), array.shape, array.dtype, array.strides

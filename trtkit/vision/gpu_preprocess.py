@@ -66,7 +66,7 @@ def upload(stream: Stream, buffer: Buffer, frame: Frame, *, copy: bool) -> Devic
     """Upload a frame's pixels. Unless `copy` is set, a frame already on the GPU is read in place."""
     array = frame.array
     if isinstance(array, DeviceView):
-        first = array.address(stream, buffer, copy=copy)
+        first = array.pointer if frame.settled else array.address(stream, buffer, copy=copy)
     else:
         # Strides cost the kernel nothing, so a view is uploaded with its gaps unless they are most of it.
         start, size = span(array.shape, array.strides, array.itemsize)
@@ -79,7 +79,7 @@ def upload(stream: Stream, buffer: Buffer, frame: Frame, *, copy: bool) -> Devic
 
 
 class Letterbox:
-    """Fills `target`, a (batch, 3, height, width) array, from frames. `fit` places an image's size in the input's."""
+    """Fills `target`, a (batch, channels, height, width) array, from frames. `fit` places an image in the input."""
 
     def __init__(
         self,
@@ -87,6 +87,7 @@ class Letterbox:
         target: DeviceArray,
         scaling: Scaling = _PLAIN,
         fit: Callable[[tuple[int, int], tuple[int, int]], Placement] = place,
+        padding: int | None = PADDING,
     ) -> None:
         self._stream, self._target, self._fit = stream, target, fit
         self._batch, _, height, width = target.shape
@@ -101,7 +102,7 @@ class Letterbox:
             [
                 *pointers(target.pointer, self._pictures.pointer),
                 *map(ctypes.c_int, (width, height)),
-                pack_scaling(scaling, PADDING),
+                pack_scaling(scaling, padding),
             ],
         )
 

@@ -32,6 +32,7 @@ class ImageInput:
 
     That is one float (batch, channels, height, width) tensor, or uint8 (batch, height, width, channels) pixels, as
     `add_preprocessing` leaves it. For `feeds_only`, any layout of either type will do, and a `pixel_mask` beside it.
+    `with_mask` allows only that mask.
 
     Attributes:
         recipe: `given`, over the model's own, over the defaults. `resize` is the task's default.
@@ -50,10 +51,11 @@ class ImageInput:
         code: str = "model-unsuitable",
         metadata: Mapping[str, Any] | None = None,
         feeds_only: bool = False,
+        with_mask: bool = False,
     ) -> None:
         specs = dict(model.inputs)
-        has_mask = feeds_only and _MASK in specs and len(specs[_MASK].shape or ()) == 3
-        self._mask = specs.pop(_MASK) if has_mask else None
+        has_mask = (feeds_only or with_mask) and _MASK in specs and len(specs[_MASK].shape or ()) == 3
+        self.mask = specs.pop(_MASK) if has_mask else None
         spec = next(iter(specs.values())) if len(specs) == 1 else None
         last = _has_channels_last(spec, channels, feeds_only) if spec else None
         if spec is None or last is None:
@@ -71,6 +73,7 @@ class ImageInput:
         own, self.findings = recipe_lookup.find(model)
         self.recipe = self._completed((given or Recipe()).over(own), resize)
         self.padding = PADDING if self.recipe.resize == "letterbox" else None
+        self.has_kernel &= not (self.mask and self.padding)  # the kernels leave the mask full
         self.scaling = _scaling(self.recipe, self.channels)
 
     def _channels_first(self, shape: Shape) -> Shape:
@@ -129,13 +132,25 @@ class ImageInput:
     ) -> dict[str, np.ndarray]:
         """`tensor` by its name, with the model's `pixel_mask` if it has one."""
         tensor = self.tensor(frame, placement, size, padding)
-        if self._mask is None:
-            return {self.name: tensor}
-        sides = [side if own == -1 else own for own, side in zip((self._mask.shape or ())[1:], size, strict=True)]
-        rows = (np.arange(sides[0]) + 0.5) * size[0] / sides[0] - placement.top
-        columns = (np.arange(sides[1]) + 0.5) * size[1] / sides[1] - placement.left
-        mask = np.outer((rows >= 0) & (rows < placement.new_height), (columns >= 0) & (columns < placement.new_width))
-        return {self.name: tensor, _MASK: mask.astype(self._mask.dtype)[None].repeat(len(tensor), axis=0)}
+        return {self.name: tensor, **self.mask_feed([placement] * len(tensor), size)}
+
+    def mask_shape(self, size: tuple[int, int], batch: int) -> dict[str, Shape]:
+        """The shape of the model's `pixel_mask` by its name; empty if it has none."""
+        if self.mask is None:
+            return {}
+        sides = [side if own == -1 else own for own, side in zip((self.mask.shape or ())[1:], size, strict=True)]
+        return {_MASK: (batch, *sides)}
+
+    def mask_feed(self, placements: Sequence[Placement], size: tuple[int, int]) -> dict[str, np.ndarray]:
+        """Likewise its values, for a batch."""
+        if self.mask is None:
+            return {}
+        masks = np.zeros(self.mask_shape(size, len(placements))[_MASK], self.mask.dtype)
+        for mask, spot in zip(masks, placements, strict=True):
+            rows = (np.arange(mask.shape[0]) + 0.5) * size[0] / mask.shape[0] - spot.top
+            columns = (np.arange(mask.shape[1]) + 0.5) * size[1] / mask.shape[1] - spot.left
+            mask[:] = np.outer((rows >= 0) & (rows < spot.new_height), (columns >= 0) & (columns < spot.new_width))
+        return {_MASK: masks}
 
     def _batch_limits(self, size: tuple[int, int]) -> list[tuple[int, int]]:
         if fitting := [limits for limits in self.ranges if limits.holds((limits.max[0], self.channels, *size))]:

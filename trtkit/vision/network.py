@@ -1,19 +1,18 @@
-"""Preprocess one image or tile and run the model on it, on the host or on the GPU."""
+"""Preprocess images or tiles of any size and run the model on them, on the host or on the GPU."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from trtkit.cuda import nvtx
 from trtkit.cuda.arrays import DeviceArray
-from trtkit.cuda.memory import Buffer, PinnedMemory, host_array
 from trtkit.engine.context import ExecutionContext
 from trtkit.engine.runner import Runner, host_milliseconds
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import failure
-from trtkit.vision.gpu_preprocess import DevicePixels, Window, upload
+from trtkit.graph.tensors import Shape
+from trtkit.vision.gpu_preprocess import DevicePixels, Window
 from trtkit.vision.images import Frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
@@ -36,11 +35,11 @@ class ImageNetwork:
     def timed(self, work: Callable[[], object]) -> float:
         return host_milliseconds(work)
 
-    def profile_for(self, size: tuple[int, int]) -> int:
+    def profile_for(self, size: tuple[int, int], batch: int | None = None) -> int:
         """The engine's profile for an input of this size; 0 for an ONNX model."""
         if not isinstance(self.runner, TrtRunner):
             return 0
-        return self.runner.engine.profile_for({self.input.name: self.input.shape(size)}, {})
+        return self.runner.engine.profile_for({self.input.name: self.input.shape(size, batch)}, {})
 
     def for_thread(self, profile: int) -> ImageNetwork:
         """For an engine, a network with its own execution context and preprocessing on the GPU."""
@@ -59,35 +58,23 @@ class GpuImageNetwork(ImageNetwork):
             self.context = ExecutionContext(runner.engine, profile, cuda_graphs=runner.cuda_graphs)
             self.stream = self.context.stream
             self._window = Window(self.stream, image_input.dtype, image_input.scaling, image_input.padding)
-        self._image = Buffer(self.cuda)
-        self._size: tuple[int, int] | None = None
+        self._shape: Shape = ()
         self._arrays: dict[str, DeviceArray] = {}
-        self._scores = np.empty(0)
 
-    def upload(self, frame: Frame) -> DevicePixels:
-        return upload(self.stream, self._image, frame, copy=False)
-
-    def enqueue(self, pixels: DevicePixels, placement: Placement, size: tuple[int, int]) -> DeviceArray:
-        """Queue the kernel and the engine, with the CUDA context current, and return where the scores will be."""
-        if size != self._size:
+    def enqueue(
+        self, tiles: Sequence[tuple[DevicePixels, Placement]], size: tuple[int, int], batch: int | None
+    ) -> DeviceArray:
+        """Queue the kernels and the engine, with the CUDA context current, and return where the scores will be."""
+        if (shape := self.input.shape(size, batch)) != self._shape:
             self.stream.synchronize()
-            self._size, self._arrays = None, {}
-            self._arrays = self.context.allocate({self.input.name: self.input.shape(size)}, "model-unsuitable")
-            self._size = size
-        self._window.enqueue(self._arrays[self.input.name].pointer, size, pixels, placement)
+            self._shape, self._arrays = (), {}
+            self._arrays = self.context.allocate({self.input.name: shape}, "model-unsuitable")
+            self._shape = shape
+        target = self._arrays[self.input.name]
+        for slot, (pixels, placement) in enumerate(tiles):
+            self._window.enqueue(target.pointer + slot * (target.nbytes // shape[0]), size, pixels, placement)
         self.context.launch()
         return self._arrays[self.output.name]
-
-    def scores(self, frame: Frame, placement: Placement, size: tuple[int, int]) -> np.ndarray:
-        with self.cuda, nvtx.span("trtkit classify"):
-            try:
-                scores = self.enqueue(self.upload(frame), placement, size)
-                if self._scores.shape != scores.shape[1:]:
-                    self._scores = host_array(PinnedMemory(self.cuda, scores.nbytes), scores.shape[1:], scores.dtype)
-                self.stream.download(self._scores.ctypes.data, scores.pointer, self._scores.nbytes)
-            finally:
-                self.stream.synchronize()
-        return self._scores
 
     def timed(self, work: Callable[[], object]) -> float:
         return self.stream.timed(work)

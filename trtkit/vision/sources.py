@@ -1,16 +1,14 @@
-"""Frames from folders, videos and iterables, with files decoded ahead on other threads."""
+"""Frames from folders, videos, cameras and iterables, with files decoded ahead on other threads."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from PIL import Image
 
@@ -18,81 +16,116 @@ from trtkit.findings import Finding, TrtkitError, as_warning, notices
 from trtkit.isolation.progress import counted
 from trtkit.vision import video
 from trtkit.vision.folders import image_files, is_video, named_files
-from trtkit.vision.images import Frame, as_frame, decode
+from trtkit.vision.images import Frame, as_frame
+from trtkit.vision.read_ahead import THREADS, Decoded, ReadAhead, is_jpeg
+
+if TYPE_CHECKING:
+    from trtkit.vision.codecs.decoders import GpuDecoders
 
 __all__ = ["OnError", "first_frames", "frames", "image_files", "is_video", "with_progress"]
 
 OnError = Callable[[TrtkitError], None] | None
 T = TypeVar("T")
 
-_DECODERS = min(os.cpu_count() or 1, 8)
-_READ_AHEAD = 2 * _DECODERS
+
+def items_of(source: Any) -> Iterable[Any]:
+    single = isinstance(source, str | os.PathLike | Image.Image) or 0 < len(getattr(source, "shape", ())) < 4
+    return [source] if single or not isinstance(source, Iterable) else source
 
 
 def frames(
-    source: Any, channels: str = "bgr", on_error: OnError = None, *, read_ahead: int = _READ_AHEAD
-) -> Iterator[Frame]:
-    """Every frame of `source`, in order: an image, a folder, a video file, or an iterable of any of these.
+    source: Any,
+    channels: str = "bgr",
+    on_error: OnError = None,
+    *,
+    read_ahead: int = 2 * THREADS,
+    interleave: bool = False,
+    gpu: GpuDecoders | None = None,
+    gpu_required: bool = False,
+) -> Generator[Frame, None, None]:
+    """Every frame of `source`, in order: an image, a folder, a video file, a camera, a URL, or an iterable of these.
 
     Only files are read ahead. An array is yielded before the next item is requested, since the caller may reuse it.
+    Cameras and URLs in a list, and with `interleave` its videos too, are read at once, after everything else.
     What is skipped, cut short or flattened goes to `findings.notices`. `on_error` also hears of a damaged video.
     """
-    single = isinstance(source, str | os.PathLike | Image.Image) or 0 < len(getattr(source, "shape", ())) < 4
-    items = [source] if single or not isinstance(source, Iterable) else source
-    ahead: collections.deque[Future[tuple[Frame, list[Finding]]]] = collections.deque()
-
-    def drain(leave: int) -> Iterator[Frame]:
-        while len(ahead) > leave:
-            try:
-                frame, losses = ahead.popleft().result()
-            except TrtkitError as problem:
-                reject(problem)
-            else:
-                notices.notice(*losses)
-                yield frame
-
-    def reject(problem: TrtkitError) -> None:
-        if on_error is None:
-            raise problem
-        on_error(problem)
-
-    with ThreadPoolExecutor(min(_DECODERS, read_ahead + 1), "trtkit-decode") as pool:
+    items, reader = items_of(source), _Reader(on_error, gpu, gpu_required)
+    listed = isinstance(items, list | tuple)
+    at_once = interleave or (isinstance(items, list | tuple) and any(map(video.is_live, items)))
+    videos, named = [], len(items) if isinstance(items, list | tuple) else 0
+    with contextlib.closing(ReadAhead(read_ahead)) as files:
         for index, item in enumerate(items):
             try:
                 paths = _image_paths(item)
             except TrtkitError as problem:
-                yield from drain(0)
-                reject(problem)
+                yield from reader.images([*files.rest(), problem])
                 continue
+            named += len(paths) - listed
+            reader.choose_decoder(files, paths, named)
             for path in paths:
-                ahead.append(pool.submit(decode, path))
-                yield from drain(read_ahead)
+                yield from reader.images(files.add(path))
             if paths:
                 continue
-            yield from drain(0)
-            try:
-                if isinstance(item, str | os.PathLike):
-                    yield from _video_frames(Path(item), strict=on_error is not None)
-                else:
-                    frame = as_frame(item, channels)
-                    yield frame if frame is item else dataclasses.replace(frame, index=index)
-            except TrtkitError as problem:
-                reject(problem)
-        yield from drain(0)
-
-
-def _video_frames(path: Path, *, strict: bool) -> Iterator[Frame]:
-    """Certain damage raises if `strict`, and is otherwise noticed."""
-    with contextlib.closing(video.read([path])) as items:
-        for item in items:
-            if isinstance(item, Frame):
-                yield item
-            elif isinstance(item, TrtkitError):
-                raise item
-            elif item.severity == "error" and strict:
-                raise TrtkitError(item)
+            yield from reader.images(files.rest())
+            if not isinstance(item, str | os.PathLike) and not video.is_live(item):
+                yield from reader.array(item, channels, index)
+            elif at_once:
+                videos.append(item)
             else:
-                notices.notice(as_warning(item))
+                yield from reader.videos([item])
+        yield from reader.images(files.rest())
+    if videos:
+        yield from reader.videos(videos)
+
+
+@dataclasses.dataclass
+class _Reader:
+    on_error: OnError
+    gpu: GpuDecoders | None
+    gpu_required: bool
+    _asked_for_jpegs: bool = False
+
+    def choose_decoder(self, files: ReadAhead, paths: list[Any], named: int) -> None:
+        """`named` is how many files the source is known to have."""
+        if self.gpu and not self._asked_for_jpegs and any(map(is_jpeg, paths)):
+            self._asked_for_jpegs = self.gpu_required or named >= self.gpu.min_jpegs
+            if self._asked_for_jpegs:
+                files.on_gpu = self.gpu.for_jpegs(required=self.gpu_required)
+
+    def images(self, decoded: Iterable[Decoded]) -> Iterator[Frame]:
+        for outcome in decoded:
+            if isinstance(outcome, TrtkitError):
+                self._reject(outcome)
+            else:
+                notices.notice(*outcome[1])
+                yield outcome[0]
+
+    def array(self, item: Any, channels: str, index: int) -> Iterator[Frame]:
+        try:
+            frame = as_frame(item, channels)
+        except TrtkitError as problem:
+            self._reject(problem)
+        else:
+            yield frame if frame is item else dataclasses.replace(frame, index=index)
+
+    def videos(self, sources: list[Any]) -> Iterator[Frame]:
+        live = any(map(video.is_live, sources))
+        make_decoder = self.gpu.for_videos(required=self.gpu_required, live=live) if self.gpu else None
+        with contextlib.closing(video.read(sources, make_decoder, ahead=16 if make_decoder else 4)) as items:
+            for item in items:
+                if isinstance(item, Frame):
+                    yield item
+                elif isinstance(item, TrtkitError):
+                    self._reject(item)
+                elif item.severity == "error" and self.on_error:
+                    self.on_error(TrtkitError(item))
+                else:
+                    notices.notice(as_warning(item))
+
+    def _reject(self, problem: TrtkitError) -> None:
+        if self.on_error is None:
+            raise problem
+        self.on_error(problem)
 
 
 def first_frames(source: Any, limit: int, if_more: Finding) -> Iterator[Frame]:
@@ -113,7 +146,9 @@ def with_progress(title: str, source: Any, results: Iterable[T]) -> Iterator[T]:
 def _length(source: Any) -> int | None:
     """How many frames to expect, without reading an iterator or decoding anything."""
     if isinstance(source, list | tuple):
-        return sum(_length(item) or 1 for item in source)
+        return None if any(map(video.is_live, source)) else sum(_length(item) or 1 for item in source)
+    if video.is_live(source):
+        return None
     if len(getattr(source, "shape", ())) == 4:
         return int(source.shape[0])
     try:
@@ -123,7 +158,7 @@ def _length(source: Any) -> int | None:
 
 
 def _image_paths(item: Any) -> list[Any]:
-    if not isinstance(item, str | os.PathLike):
+    if not isinstance(item, str | os.PathLike) or video.is_live(item):
         return []
     if os.path.isdir(path := Path(item).expanduser()):  # noqa: PTH112 (Path.is_dir can raise)
         return image_files(path)

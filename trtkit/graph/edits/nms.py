@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 from trtkit.findings import failure
 from trtkit.graph.edits.draft import Draft, Oracle, Pair
 from trtkit.graph.outputs.boxes import Selection, select_boxes
-from trtkit.graph.outputs.layouts import Layout
+from trtkit.graph.outputs.layout_table import Layout
 from trtkit.graph.reference import Evaluator, Feeds
 from trtkit.graph.shape_inference import extents, symbolic_shape, value_types
 from trtkit.graph.source import Source

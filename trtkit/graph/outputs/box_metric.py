@@ -8,8 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from trtkit.findings.terminal import plural
+from trtkit.graph.outputs.boxes import MAX_CANDIDATES, Selection, select_boxes
 from trtkit.graph.outputs.differences import Difference, difference
-from trtkit.graph.outputs.layouts import Layout, layouts_with_extras, likely_layouts, recognise
+from trtkit.graph.outputs.extra_columns import layouts_with_extras
+from trtkit.graph.outputs.layout_fits import likely_layouts, scaled
+from trtkit.graph.outputs.layout_table import QUERY_LAYOUTS, Layout
+from trtkit.graph.outputs.layouts import recognise
 from trtkit.graph.outputs.matching import CONFIDENCE, Match, Units, in_order, matches
 from trtkit.graph.outputs.metrics import Metric, MetricContext, Outputs, TaskScore
 from trtkit.graph.outputs.tolerance import TaskLimits, Tolerance
@@ -56,8 +60,14 @@ class MatchedBoxes(Metric):
         if limits is None:
             yield from self._every_value(layout, expected, actual)
             return
-        others = {name: array for name, array in expected.items() if name not in (layout.boxes, layout.scores)}
+        others = {name: array for name, array in expected.items() if name not in layout.outputs}
         yield from super().add(others, actual)
+        if _is_set(layout):
+            for name in layout.outputs:
+                if not (np.isfinite(expected[name]).all() and np.isfinite(actual[name]).all()):
+                    yield difference(name, expected[name], actual[name], self.tolerance)
+            expected, actual = ({layout.scores: _final_rows(layout, side)} for side in (expected, actual))
+            layout = Layout("nms-free", layout.scores, layout.scores, expected[layout.scores].shape[1], 1)
         for image in range(len(expected[layout.boxes])):
             scores, other_scores = (layout.class_scores(side[layout.scores][image]) for side in (expected, actual))
             self._low_scores.append(_relative_change(scores, other_scores))
@@ -79,8 +89,9 @@ class MatchedBoxes(Metric):
         """For two sides that compute the same thing, and differ by no more than the order of their arithmetic."""
         name = layout.scores
         scores, other = (np.array([layout.score_columns(item) for item in side[name]]) for side in (expected, actual))
-        yield difference(f"{name} (scores)", scores, other, self.tolerance, scale=1)
-        if layout.name == "nms-free" and _is_sorted(expected[name]):
+        if not layout.name.startswith("detr"):  # whose scores are logits
+            yield difference(f"{name} (scores)", scores, other, self.tolerance, scale=1)
+        if layout.name in ("nms-free", "rt-detr") and _is_sorted(expected[name]):
             pairs = zip(expected[name], actual[name], strict=True)
             actual = {**actual, name: np.array([in_order(*pair) for pair in pairs]).reshape(actual[name].shape)}
         yield from super().add(expected, actual)
@@ -127,8 +138,10 @@ class MatchedBoxes(Metric):
                 yield found
 
     def in_fixed_order(self, outputs: Outputs) -> Outputs:
-        name = self._layout.boxes
-        return {**outputs, name: np.sort(outputs[name][..., 4])} if self._layout.name == "nms-free" else outputs
+        layout, name = self._layout, self._layout.boxes
+        if _is_set(layout) and self.tolerance.task:
+            return {name: _final_rows(layout.resized(outputs[name].shape), outputs)[..., 4]}
+        return {**outputs, name: np.sort(outputs[name][..., 4])} if layout.name in ("nms-free", "rt-detr") else outputs
 
     def score(self) -> TaskScore | None:
         if (limits := self.tolerance.task) is None:
@@ -171,16 +184,36 @@ def _head(outputs: Outputs, context: MetricContext) -> Layout | None:
     floats = {name: array for name, array in outputs.items() if is_float(array.dtype) and array.size}
     # A head may have other outputs beside it, so each is also tried alone.
     groups = (floats, *({name: array} for name, array in floats.items()))
+    if len(outputs) == 4 and all(array.size for array in outputs.values()):
+        groups = (dict(outputs), *groups)  # an NMS plugin's count and classes are whole numbers
     plain = [likely_layouts(group, context.size, context.metadata) for group in groups]
     longer = [layouts_with_extras(name, array, context.size, context.metadata) for name, array in floats.items()]
     task = context.metadata.get("task")
     for layouts in [*longer, *plain] if task in _EXTRAS else [*plain, *longer]:
-        ranked = [item for item in layouts if item.name == "nms-free" and _is_sorted(outputs[item.boxes])]
+        ranked = [item for item in layouts if item.labelled and (item.count or _is_sorted(outputs[item.boxes]))]
         for layout in ranked or layouts:
             in_pixels = layout.rows(outputs[layout.boxes][0])[:, :4].max() > _MIN_PIXEL_EXTENT
-            if ranked or in_pixels or task == "detect" or task in _EXTRAS:
-                return layout
+            is_detr = layout.name.startswith("detr") and len(layouts) == 1
+            if ranked or in_pixels or is_detr or task == "detect" or task in _EXTRAS:
+                if _is_set(layout):
+                    return scaled(layout, outputs, context.size)
+                return replace(layout, head="obb") if task == "obb" and layout.extras == 1 else layout
     return None
+
+
+def _is_set(layout: Layout) -> bool:
+    """Whether the detections are final, but not yet rows of corners, score and class."""
+    return layout.name in QUERY_LAYOUTS or bool(layout.count)
+
+
+def _final_rows(layout: Layout, outputs: Outputs) -> np.ndarray:
+    """As an NMS-free head gives them. Rounding changes which query finds an object, and with that their order."""
+    selection = Selection(0, max_detections=min(layout.candidates, MAX_CANDIDATES))
+    table = np.zeros((len(outputs[layout.boxes]), selection.max_detections, 6), np.float32)
+    for image, rows in enumerate(table):
+        found = select_boxes(outputs, image, layout, selection)
+        rows[: len(found)] = found
+    return table
 
 
 def _is_sorted(output: np.ndarray) -> bool:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from trtkit.findings import failure
-from trtkit.graph.outputs.layouts import Layout
+from trtkit.graph.outputs import oriented
+from trtkit.graph.outputs.layout_table import Layout
 
 MAX_CANDIDATES = 30_000  # only the best this many reach NMS, which bounds its time
+_MAX_FRACTION = 2  # an NMS plugin passes its input's units on, and no box in pixels is this small
 
 
 @dataclass(frozen=True)
@@ -44,32 +46,42 @@ def select_boxes(
 ) -> np.ndarray:
     """Rows of x1, y1, x2, y2, score and class for one image of a batch, in input pixels and best first.
 
-    The layout's extra columns follow, as the model gives them.
+    The layout's extra columns follow, as the model gives them. An oriented box's corners are those before its turn.
     """
     fields = layout.rows(outputs[layout.boxes][image]).astype(np.float32, copy=False)
     with np.errstate(all="ignore"):
         scores = layout.class_scores(outputs[layout.scores][image])
-        rows, columns = _candidates(scores, selection)
+        if layout.count:
+            scores = scores[: max(int(outputs[layout.count][image].item()), 0)]
+        rows, columns = _candidates(scores, selection.confidence, is_multi_label(layout, selection))
         boxes = _corners(fields[rows, :4], layout)
-        classes = fields[rows, 5] if layout.name == "nms-free" else columns.astype(np.float32)
+        numbers = outputs[layout.labels][image] if layout.labels else fields[:, 5] if layout.labelled else None
+        classes = (columns if numbers is None else numbers[rows]).astype(np.float32)
         found = np.column_stack(
             [boxes, scores[rows, columns], classes, fields[rows, fields.shape[1] - layout.extras :]]
         )
         usable = np.isfinite(boxes).all(axis=1) & (classes >= 0) & (classes < 2**24)
+        if layout.head == "obb":
+            usable &= np.isfinite(found[:, 6])
         if selection.classes is not None:
             usable &= np.isin(np.trunc(classes), selection.classes)
         found = found[usable]
         found = found[np.argsort(-found[:, 4], kind="stable")[:MAX_CANDIDATES]]
-        if suppress and layout.name != "nms-free":
-            found = _suppress(found, selection)
+        if suppress and layout.needs_nms:
+            found = (_suppress_oriented if layout.head == "obb" else _suppress)(found, selection)
         found = found[: selection.max_detections]
     found[:, 5] = np.trunc(found[:, 5])
     return found
 
 
-def _candidates(scores: np.ndarray, selection: Selection) -> tuple[np.ndarray, np.ndarray]:
-    above = scores > np.float32(selection.confidence)
-    if selection.multi_label:
+def is_multi_label(layout: Layout, selection: Selection) -> bool:
+    """A DETR with sigmoids is trained and decoded with every class of a query standing alone."""
+    return selection.multi_label or layout.name == "detr-sigmoid"
+
+
+def _candidates(scores: np.ndarray, confidence: float, multi_label: bool) -> tuple[np.ndarray, np.ndarray]:
+    above = scores > np.float32(confidence)
+    if multi_label:
         rows, columns = np.nonzero(above)
         return rows, columns
     rows = np.flatnonzero(above.any(axis=1))
@@ -77,7 +89,8 @@ def _candidates(scores: np.ndarray, selection: Selection) -> tuple[np.ndarray, n
 
 
 def _corners(numbers: np.ndarray, layout: Layout) -> np.ndarray:
-    numbers = numbers * np.array(layout.scale * 2, np.float32)
+    in_pixels = (np.abs(numbers) > _MAX_FRACTION).any(axis=1, keepdims=True) & bool(layout.count)
+    numbers = np.where(in_pixels, numbers, numbers * np.array(layout.scale * 2, np.float32))
     if layout.corners:
         return numbers
     centre, half = numbers[:, :2], numbers[:, 2:] * np.float32(0.5)
@@ -104,3 +117,12 @@ def _suppress(found: np.ndarray, selection: Selection) -> np.ndarray:
         others = np.flatnonzero(remaining if selection.agnostic else remaining & (found[:, 5] == found[best, 5]))
         remaining[others[box_iou(found[best], found[others]) > np.float32(selection.iou)]] = False
     return found[kept]
+
+
+def centres_and_sizes(corners: np.ndarray) -> np.ndarray:
+    return np.hstack([(corners[:, :2] + corners[:, 2:4]) * np.float32(0.5), corners[:, 2:4] - corners[:, :2]])
+
+
+def _suppress_oriented(found: np.ndarray, selection: Selection) -> np.ndarray:
+    boxes, groups = np.column_stack([centres_and_sizes(found), found[:, 6]]), found[:, 5] * (not selection.agnostic)
+    return found[oriented.survivors(boxes, groups, selection.iou, selection.max_detections)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trtkit.graph.outputs.boxes import MAX_CANDIDATES, Selection, box_iou, select_boxes
-from trtkit.graph.outputs.layouts import Layout
+from trtkit.graph.outputs.layout_table import Layout
 from trtkit.graph.outputs.metrics import Outputs
 from trtkit.graph.outputs.tolerance import TaskLimits
 

@@ -12,15 +12,15 @@ from trtkit.engine.runner import Runner
 from trtkit.findings import failure
 from trtkit.graph.recipe import PerChannel, Recipe
 from trtkit.graph.source import Model
-from trtkit.vision.backdrop import Backdrop
 from trtkit.vision.classify.result import Classification
+from trtkit.vision.classify.scores import Scores
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
+from trtkit.vision.lanes import LaneMaker
 from trtkit.vision.network import ImageNetwork
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import stretch
-from trtkit.vision.showing import attach
-from trtkit.vision.sources import OnError, frames, with_progress
+from trtkit.vision.sources import OnError
 
 DEFAULT_SIZE = 224
 
@@ -83,9 +83,11 @@ class Classifier(Pipeline):
                 raise failure("model-unsuitable", message, evidence=f"one image gave {found.shape}")
             self.classes = len(found)
             self._check_names(self.classes)
-            self._has_softmax = bool(found.min() >= 0 and abs(found.sum(dtype=np.float32) - 1) < 0.01)
-            self._lanes = ObjectPool(runner.name, network.for_thread)
-            self._profile = network.profile_for(self.size)
+            has_softmax = bool(found.min() >= 0 and abs(found.sum(dtype=np.float32) - 1) < 0.01)
+            scores = Scores(network.output.name, has_softmax, self.names)
+            self._batches = self.input.batch_sizes(self.size)
+            maker = LaneMaker(runner, self.input, self.size, scores.on_host, scores.on_gpu, "model-unsuitable")
+            self._lanes = ObjectPool(runner.name, maker)
 
     def __call__(self, image: Any) -> Classification:
         """Classify one image.
@@ -96,34 +98,42 @@ class Classifier(Pipeline):
         Returns:
             The probability of each class.
         """
-        frame = as_frame(image, self.channels)
-        with self._lanes.borrow(self._profile) as network:
-            return attach(self._classify(network, frame), Backdrop(frame))
+        return self._run(as_frame(image, self.channels), self._batches[0], None)
 
-    def _classify(self, network: ImageNetwork, frame: Frame) -> Classification:
-        scores = network.scores(frame, network.input.place(frame.size, self.size), self.size).astype(np.float32).ravel()
-        if not self._has_softmax:
-            scores = np.exp(scores - scores.max())
-            scores /= scores.sum()
-        return Classification(scores, self.names, frame.source, frame.index)
-
-    def stream(self, source: Any, *, on_error: OnError = None) -> Iterator[Classification]:
-        """Classify a folder, a video file or an iterable of images, in order.
+    def stream(
+        self,
+        source: Any,
+        *,
+        on_error: OnError = None,
+        lanes: int = 6,
+        batch: int | None = None,
+        interleave: bool = False,
+        decoder: str = "auto",
+    ) -> Iterator[Classification]:
+        """Classify folders, videos, live sources or an iterable of images, in order.
 
         Args:
-            source: a folder, a video file, an image, or an iterable of these.
+            source: a folder, a video file, a camera's number, a URL, an image, or an iterable of these.
             on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
+            lanes, batch, interleave, decoder: as for `Detector.stream`.
 
         Returns:
             An iterator with one `Classification` for each image.
         """
-        return with_progress("classify", source, map(self, frames(source, self.channels, on_error)))
+        return self._stream(
+            "classify",
+            source,
+            None,
+            self._batches,
+            lanes=lanes,
+            batch=batch,
+            interleave=interleave,
+            decoder=decoder,
+            on_error=on_error,
+        )
 
     def timings(self, image: Any) -> Generator[float, None, None]:
-        frame = as_frame(image, self.channels)
-        with self._lanes.borrow(self._profile) as network:
-            while True:
-                yield network.timed(lambda: self._classify(network, frame))
+        return self._timings(as_frame(image, self.channels), self._batches[0], None)
 
     def __repr__(self) -> str:
         return f"<Classifier {self.runner.name}, {self.classes} classes, {self.size[0]}x{self.size[1]}, {self.backend}>"

@@ -24,6 +24,7 @@ class Classification(ImageResult):
         names: the model's class names, if known.
         source: the file that the image came from, if any.
         index: the frame's number in its video or iterable.
+        decoder, seconds, rate: as in `Detections`.
     """
 
     _room: ClassVar[Room] = 224, 320
@@ -32,6 +33,9 @@ class Classification(ImageResult):
     names: Sequence[str] = ()
     source: str = ""
     index: int = 0
+    decoder: str = ""
+    seconds: float | None = None
+    rate: float | None = None
 
     @property
     def class_id(self) -> int:

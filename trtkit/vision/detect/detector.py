@@ -1,12 +1,10 @@
-"""`Detector`: images in, YOLO boxes out."""
+"""`Detector`: images in; boxes out, with any masks, keypoints or angles."""
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,26 +14,29 @@ from trtkit.engine.runner import Runner
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import failure
 from trtkit.graph.outputs.boxes import Selection
-from trtkit.graph.outputs.layouts import Layout, recognise
+from trtkit.graph.outputs.layout_table import QUERY_LAYOUTS, Layout
+from trtkit.graph.outputs.layouts import recognise
 from trtkit.graph.recipe import PerChannel, Recipe
 from trtkit.graph.source import Model
-from trtkit.vision.backdrop import Backdrop
-from trtkit.vision.detect.lanes import GpuLane, HostLane, Lane
+from trtkit.vision.detect.postprocess import Decoder, detect_on_host
 from trtkit.vision.detect.result import Detections
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
-from trtkit.vision.pipeline import Pipeline
-from trtkit.vision.preprocess import PADDING
-from trtkit.vision.showing import Results, attach
-from trtkit.vision.sources import OnError, frames, with_progress
+from trtkit.vision.lanes import LaneMaker
+from trtkit.vision.pipeline import Pipeline, finisher
+from trtkit.vision.preprocess import PADDING, stretch
+from trtkit.vision.showing import Results
+from trtkit.vision.sources import OnError
 
 DEFAULT_SIZE = 640
 
+_UNKNOWN = "yolo-layout-unknown"
+
 
 class Detector(Pipeline):
-    """A YOLO model with its pre- and post-processing: on the GPU for an engine, in NumPy for an ONNX model.
+    """A YOLO or DETR model with its pre- and post-processing: on the GPU for an engine, in NumPy for an ONNX model.
 
-    Any number of threads may use one detector.
+    It gives boxes, with the masks, keypoints or angles of a head that has them. Any number of threads may use it.
 
     Args:
         model: an engine, an ONNX model, or a `Runner`, which then stays open when the detector closes.
@@ -46,19 +47,22 @@ class Detector(Pipeline):
         agnostic: let boxes of different classes suppress each other.
         multi_label: let one box count for each class that passes, as accuracy evaluations do.
         names: class names, for a model that does not carry them.
-        layout: "raw", "raw-transposed", "objectness", "nms-free" or "boxes-scores", if it cannot be recognised.
+        layout: "raw", "raw-transposed", "objectness", "nms-free", "boxes-scores", "rt-detr", "rt-detr-scores",
+            "detr", "detr-sigmoid" or "efficient-nms", if it cannot be recognised.
+        head: "boxes", "masks", "pose" or "obb", likewise. The attribute of this name says which it is.
         size: the network's input, as a side or (height, width), for a model with dynamic axes.
         mean, std, scale: each channel becomes `(pixel * scale - mean) / std`. `mean` and `std` are a number, or one
             each for red, green and blue. By default the model's recipe, or else 0, 1 and 1/255.
-        resize: "letterbox", "stretch" or "crop". By default the model's recipe, or else "letterbox".
+        resize: "letterbox", "stretch" or "crop". By default the model's recipe, or else "letterbox", and for a
+            DETR "stretch".
         channel_order: "rgb" or "bgr", as the model takes them.
         recipe: a `Recipe` to lay over the model's own, for its other settings.
         channels: the channel order of arrays: "bgr", as OpenCV gives, or "rgb".
         device: the GPU's index.
 
     Raises:
-        TrtkitError: `yolo-layout-unknown` if the model is not a YOLO detector, `yolo-layout-ambiguous` if it needs
-            `layout` or `names`, `invalid-argument` for a bad setting, or any error of `load`.
+        TrtkitError: `yolo-layout-unknown` if the model is not a detector, `yolo-layout-ambiguous` if it needs
+            `layout`, `head` or `names`, `invalid-argument` for a bad setting, or any error of `load`.
 
     Example:
         >>> import trtkit
@@ -85,6 +89,7 @@ class Detector(Pipeline):
         multi_label: bool = False,
         names: Sequence[str] | None = None,
         layout: str | None = None,
+        head: str | None = None,
         size: int | Sequence[int] | None = None,
         mean: PerChannel | None = None,
         std: PerChannel | None = None,
@@ -98,32 +103,45 @@ class Detector(Pipeline):
         selection = Selection(confidence, iou, max_detections, None, agnostic, multi_label)
         given = Recipe(mean=mean, std=std, resize=resize, channel_order=channel_order, scale=scale).over(recipe)
         with self._opening(model, names, channels, device) as runner:
-            self.input = ImageInput(runner, given, resize="letterbox", channels=(3,), code="yolo-layout-unknown")
-            self.layout = self._probe(size, layout)
+            image_input = functools.partial(ImageInput, runner, channels=(3,), code=_UNKNOWN, with_mask=True)
+            self.input = image_input(given, resize="letterbox")
+            self.layout = self._probe(size, layout, head)
+            self.head = self.layout.head
+            chosen = given.resize or runner.metadata.get("preprocessing", {}).get("resize")
+            if self.layout.name in QUERY_LAYOUTS and not chosen and self.recipe.resize == "letterbox":
+                self.input = image_input(Recipe(resize="stretch", origin="the kind of head").over(given))
             self.selection = dataclasses.replace(selection, classes=self._class_numbers(classes))
-            self._lanes = ObjectPool(
-                runner.name, functools.partial(_lane, runner, self.input, self.size, self.layout, self.selection)
+            on_host = functools.partial(detect_on_host, self.layout, self.size, self.names)
+            on_gpu = functools.partial(
+                Decoder, layout=self.layout, selection=self.selection, size=self.size, names=self.names
             )
+            self._lanes = ObjectPool(runner.name, LaneMaker(runner, self.input, self.size, on_host, on_gpu, _UNKNOWN))
 
-    def _probe(self, size: int | Sequence[int] | None, layout: str | None) -> Layout:
+    def _probe(self, size: int | Sequence[int] | None, layout: str | None, head: str | None) -> Layout:
         """Choose the input size, and recognise the output layout from one run on a blank image."""
         runner = self.runner
         self.size = self.input.size(size, DEFAULT_SIZE)
         self._batches = self.input.batch_sizes(self.size)
-        outputs = runner.run(np.full(self.input.shape(self.size), PADDING / 255, self.input.dtype))
-        found = recognise(outputs, self.size, runner.metadata | {"names": self.names}, layout)
-        if found.name != "nms-free":
+        blank = np.full(self.input.shape(self.size), PADDING / 255, self.input.dtype)
+        mask = self.input.mask_feed([stretch(self.size, self.size)] * len(blank), self.size)
+        outputs = runner.run({self.input.name: blank, **mask})
+        found = recognise(outputs, self.size, runner.metadata | {"names": self.names}, layout, head)
+        if not found.labelled:
             self._check_names(found.classes, "pass the right `names`, or `layout`")
-        kinds = {outputs[name].dtype.name for name in (found.boxes, found.scores)}
-        if kinds not in ({"float32"}, {"float16"}):
+        kinds = {name: outputs[name].dtype.name for name in (*found.outputs, found.prototypes) if name}
+        whole = {name for name in (found.labels, found.count) if name and outputs[name].dtype.kind == "i"}
+        floats = {kind for name, kind in kinds.items() if name not in whole}
+        too_wide = isinstance(runner, TrtRunner) and any(kinds[name] != "int32" for name in whole)
+        if floats not in ({"float32"}, {"float16"}) or too_wide:
             message = "boxes and scores must both be float32 or both float16"
+            message += ", as must prototypes, and whole numbers int32" if whole or found.prototypes else ""
             raise failure("unsupported-dtype", message, evidence=str(kinds))
         return found
 
     def _class_numbers(self, classes: Iterable[int | str] | None) -> tuple[int, ...] | None:
         if classes is None:
             return None
-        count = len(self.names) or (1 << 16 if self.layout.name == "nms-free" else self.layout.classes)
+        count = len(self.names) or (1 << 16 if self.layout.labelled else self.layout.classes)
         numbers = []
         for item in [classes] if isinstance(classes, str | int) else classes:
             number = int(item) if str(item).isdecimal() else -1
@@ -144,16 +162,7 @@ class Detector(Pipeline):
         Returns:
             The boxes in the image's own pixels, best score first.
         """
-        frame, selection = as_frame(image, self.channels), self._thresholds(confidence, iou)
-        lane = self._lanes.acquire(self._batches[0])
-        try:
-            lane.add(frame, detach=False)
-            lane.start(selection)
-            backdrop = Backdrop(frame)  # while the GPU works
-        finally:
-            rows = lane.finish()
-            self._lanes.release(self._batches[0], lane)
-        return attach(Detections.from_rows(rows[0], self.names, frame.source), backdrop)
+        return self._run(as_frame(image, self.channels), self._batches[0], self._thresholds(confidence, iou))
 
     def batch(
         self, images: Iterable[Any], *, confidence: float | None = None, iou: float | None = None
@@ -177,84 +186,44 @@ class Detector(Pipeline):
         confidence: float | None = None,
         iou: float | None = None,
         lanes: int = 6,
-        batch: int = 1,
+        batch: int | None = None,
         keep_images: bool = False,
         on_error: OnError = None,
+        interleave: bool = False,
+        decoder: str = "auto",
     ) -> Iterator[Detections]:
-        """Detect in a folder, a video file or an iterable of images, yielding results in order.
+        """Detect in folders, videos, live sources or an iterable of images, yielding results in order.
 
         Args:
-            source: a folder, a video file, an image, or an iterable of these.
+            source: a folder, a video file, a camera's number, a URL, an image, or an iterable of these.
             confidence, iou: override the detector's thresholds, for this call.
-            lanes: batches in flight on the GPU. More is faster; results lag the source by that many batches.
-            batch: images for each run, rounded to a size that the model takes.
+            lanes: the most batches in flight on the GPU. Results lag the source by up to that many.
+            batch: images for each run, rounded to a size that the model takes. By default an engine's largest up to
+                32, unless the source is live or a slow iterator.
             keep_images: put a copy of each image in its result.
             on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
+            interleave: read a list's videos at once and mix their results. Cameras and URLs are always read so.
+            decoder: "auto" decodes video, and 64 JPEG files or more, on the GPU if the `codecs` extra is installed.
+                "gpu" does so for any number and raises without it, and "cpu" never does.
 
         Returns:
             An iterator with one `Detections` for each image.
         """
-        if lanes < 1 or batch < 1:
-            raise failure("invalid-argument", "lanes and batch must be at least 1")
-        depth = lanes if isinstance(self.runner, TrtRunner) else 1
-        selection = self._thresholds(confidence, iou)
-        size = next((size for size in self._batches if size >= batch), self._batches[-1])
-        results = self._pipeline(frames(source, self.channels, on_error), selection, depth, size, keep_images)
-        return with_progress("detect", source, results)
-
-    def _pipeline(
-        self, source: Iterator[Frame], selection: Selection, depth: int, size: int, keep_images: bool
-    ) -> Iterator[Detections]:
-        in_flight: collections.deque[tuple[Lane, list[tuple[str, int, np.ndarray | Backdrop]]]] = collections.deque()
-
-        def collect() -> list[Detections]:
-            lane, tags = in_flight.popleft()
-            results = []
-            for rows, (path, index, image) in zip(lane.finish(), tags, strict=False):
-                results.append(Detections.from_rows(rows, self.names, path, index))
-                if isinstance(image, Backdrop):
-                    attach(results[-1], image)
-                else:
-                    results[-1].image = image
-            self._lanes.release(size, lane)
-            return results
-
-        failures: list[Exception] = []
-        source = _until_failure(source, failures)
-        try:
-            for first in source:
-                lane = self._lanes.acquire(size)
-                in_flight.append((lane, []))
-                for frame in itertools.chain([first], itertools.islice(source, size - 1)):
-                    lane.add(frame, detach=True)
-                    image = np.array(frame.bgr()) if keep_images else Backdrop(frame)
-                    in_flight[-1][1].append((frame.source, frame.index, image))
-                lane.start(selection)
-                if len(in_flight) == depth:
-                    yield from collect()
-            while in_flight:
-                yield from collect()
-        finally:
-            for lane, _ in in_flight:
-                lane.finish()
-                self._lanes.release(size, lane)
-        if failures:
-            raise failures.pop()
+        return self._stream(
+            "detect",
+            source,
+            self._thresholds(confidence, iou),
+            self._batches,
+            lanes=lanes,
+            batch=batch,
+            interleave=interleave,
+            decoder=decoder,
+            on_error=on_error,
+            finish=_keeping_image if keep_images else None,
+        )
 
     def timings(self, image: Any) -> Generator[float, None, None]:
-        frame = as_frame(image, self.channels)
-        with self._lanes.borrow(self._batches[0]) as lane:
-
-            def enqueue() -> None:
-                lane.add(frame, detach=False)
-                lane.start(self.selection)
-
-            while True:
-                try:
-                    milliseconds = lane.timed(enqueue)
-                finally:
-                    lane.finish()
-                yield milliseconds
+        return self._timings(as_frame(image, self.channels), self._batches[0], self.selection)
 
     def _thresholds(self, confidence: float | None, iou: float | None) -> Selection:
         if confidence is None and iou is None:
@@ -264,20 +233,15 @@ class Detector(Pipeline):
         return dataclasses.replace(self.selection, confidence=confidence, iou=iou)
 
     def __repr__(self) -> str:
-        return f"<Detector {self.runner.name}, {self.layout.name} head, {self.size[0]}x{self.size[1]}, {self.backend}>"
+        head = f"{self.layout.name} head" + ("" if self.head == "boxes" else f" with {self.head}")
+        return f"<Detector {self.runner.name}, {head}, {self.size[0]}x{self.size[1]}, {self.backend}>"
 
 
-def _lane(
-    runner: Runner, image_input: ImageInput, size: tuple[int, int], layout: Layout, selection: Selection, batch: int
-) -> Lane:
-    if isinstance(runner, TrtRunner) and image_input.has_kernel:
-        return GpuLane(runner, image_input, (batch, 3, *size), layout, selection)
-    return HostLane(runner, image_input, batch, size, layout)
+def _keeping_image(frame: Frame) -> Callable[[Detections], Detections]:
+    image, tell_origin = np.array(frame.bgr()), finisher(frame, backdrop=False)
 
+    def finish(result: Detections) -> Detections:
+        result.image = image
+        return tell_origin(result)
 
-def _until_failure(source: Iterator[Frame], failures: list[Exception]) -> Iterator[Frame]:
-    """Stop at the first exception and record it, so that the frames before it still get their results."""
-    try:
-        yield from source
-    except Exception as problem:
-        failures.append(problem)
+    return finish

@@ -144,16 +144,17 @@ __device__ void fill(Input* input, const Picture& picture, int x, int y, int wid
     }
 }
 
-// For detectors. One thread for each input pixel; blockIdx.z is the slot in the batch.
+// For detectors and classifiers. One thread for each input pixel; blockIdx.z is the slot in the batch.
 extern "C" __global__ void letterbox(Input* input, const Picture* pictures, int width, int height, Scaling scaling) {
     const int x = blockIdx.x * blockDim.x + threadIdx.x;
     const int y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= width || y >= height) return;
     const Picture picture = pictures[blockIdx.z];
-    fill(input + static_cast<long long>(blockIdx.z) * 3 * width * height, picture, x, y, width, height, scaling);
+    input += static_cast<long long>(blockIdx.z) * scaling.channels * width * height;
+    fill(input, picture, x, y, width, height, scaling);
 }
 
-// The same for segmenters and classifiers, which run one picture at a time.
+// The same for one picture, such as a tile.
 extern "C" __global__ void window(Input* input, Picture picture, int width, int height, Scaling scaling) {
     const int x = blockIdx.x * blockDim.x + threadIdx.x;
     const int y = blockIdx.y * blockDim.y + threadIdx.y;

@@ -28,6 +28,7 @@ class Segmentation(ImageResult):
         names: the model's class names, if known.
         source: the file that the image came from, if any.
         index: the frame's number in its video or iterable.
+        decoder, seconds, rate: as in `Detections`.
         tiles: how many runs of the model the image took.
     """
 
@@ -37,6 +38,9 @@ class Segmentation(ImageResult):
     source: str = ""
     index: int = 0
     tiles: int = 1
+    decoder: str = ""
+    seconds: float | None = None
+    rate: float | None = None
 
     def to_list(self) -> list[dict[str, Any]]:
         """A dict for each class present, without the background: `label`, `class_id`, `pixels` and `share`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
@@ -17,17 +18,16 @@ from trtkit.findings import TrtkitError, failure
 from trtkit.graph.outputs import masks
 from trtkit.graph.recipe import PerChannel, Recipe
 from trtkit.graph.source import Model
-from trtkit.vision.backdrop import Backdrop
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.network import GpuImageNetwork, ImageNetwork
-from trtkit.vision.pipeline import Pipeline
-from trtkit.vision.segment.lanes import GpuMaskLane, HostMaskLane, MaskLane, class_count
+from trtkit.vision.pipeline import Pipeline, finisher
+from trtkit.vision.preprocess import as_size
+from trtkit.vision.segment.lanes import GpuMaskLane, HostMaskLane, MaskLane, StreamLane, class_count
 from trtkit.vision.segment.overlay import weight_for
 from trtkit.vision.segment.result import Segmentation
 from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, default_stride, resized_size, size_ranges
-from trtkit.vision.showing import attach
-from trtkit.vision.sources import OnError, frames, with_progress
+from trtkit.vision.sources import OnError
 
 _PROBE_SIDE = 64
 
@@ -153,35 +153,69 @@ class Segmenter(Pipeline):
             The mask and the overlay, at the image's size.
         """
         frame = as_frame(image, self.channels)
-        tiles, cut = self.tiles(frame.size), self._cutoff(threshold)
-        with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane, self._stride_hint(tiles[0]):
-            mask, picture = lane.run(frame, tiles, cut, overlay)
-        result = Segmentation(mask, picture, self.names, frame.source, frame.index, len(tiles))
-        return result if overlay else attach(result, Backdrop(frame))
+        return finisher(frame, backdrop=not overlay)(self._segment([frame], self._cutoff(threshold), overlay)[0])
+
+    def _segment(self, images: Sequence[Frame], cut: float, overlay: bool) -> list[Segmentation]:
+        """Neighbours whose tiles have one size share batches."""
+        results = []
+        tiled = [(frame, self.tiles(frame.size)) for frame in images]
+        for size, neighbours in itertools.groupby(tiled, key=lambda item: item[1][0].size):
+            group, batch = list(neighbours), None
+            if len(group) > 1:
+                sizes = self.input.batch_sizes(size)
+                batch = max((count for count in sizes if count <= len(group)), default=sizes[0])
+            with self._lanes.borrow(self._network.profile_for(size, batch)) as lane, self._stride_hint(group[0][1][0]):
+                found = zip(lane.run(group, batch, cut, overlay), group, strict=True)
+            results += [Segmentation(mask, shown, self.names, tiles=len(tiles)) for (mask, shown), (_, tiles) in found]
+        return results
 
     def stream(
-        self, source: Any, *, threshold: float | None = None, overlay: bool = True, on_error: OnError = None
+        self,
+        source: Any,
+        *,
+        threshold: float | None = None,
+        overlay: bool = True,
+        on_error: OnError = None,
+        batch: int | None = None,
+        interleave: bool = False,
+        decoder: str = "auto",
     ) -> Iterator[Segmentation]:
-        """Segment a folder, a video file or an iterable of images, in order, while later files are being decoded.
+        """Segment folders, videos, live sources or an iterable of images, in order, while later ones are decoded.
 
         Args:
-            source: a folder, a video file, an image, or an iterable of these.
+            source: a folder, a video file, a camera's number, a URL, an image, or an iterable of these.
             threshold, overlay: as for one image.
             on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
+            batch, interleave, decoder: as for `Detector.stream`. Only neighbours of one size share a batch.
 
         Returns:
             An iterator with one `Segmentation` for each image.
         """
-        self._cutoff(threshold)
-        images = frames(source, self.channels, on_error)
-        return with_progress("segment", source, (self(image, threshold=threshold, overlay=overlay) for image in images))
+        segment = functools.partial(self._segment, cut=self._cutoff(threshold), overlay=overlay)
+        sizes = {
+            1,
+            *(count for limits in self.input.ranges for count in self.input.batch_sizes(as_size(limits.opt[2:]))),
+        }
+        return self._stream(
+            "segment",
+            source,
+            None,
+            sorted(sizes),
+            lanes=1,
+            batch=batch,
+            interleave=interleave,
+            decoder=decoder,
+            on_error=on_error,
+            finish=functools.partial(finisher, backdrop=not overlay),
+            pool=ObjectPool(self.runner.name, functools.partial(StreamLane, segment)),
+        )
 
     def timings(self, image: Any) -> Generator[float, None, None]:
         frame = as_frame(image, self.channels)
         tiles = self.tiles(frame.size)
         with self._lanes.borrow(self._network.profile_for(tiles[0].size)) as lane:
             while True:
-                yield lane.network.timed(lambda: lane.run(frame, tiles, self._cutoff(None), True))
+                yield lane.network.timed(lambda: lane.run([(frame, tiles)], None, self._cutoff(None), True))
 
     def _cutoff(self, threshold: float | None) -> float:
         return masks.cut_for(self.threshold if threshold is None else threshold, self.scores == "probabilities")

@@ -1,0 +1,1 @@
+"""Detection heads beside Ultralytics' own decoding of the same ONNX files."""
