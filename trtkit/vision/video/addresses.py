@@ -16,7 +16,7 @@ _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 _DEVICE = re.compile(r"/dev/(video\d+|v4l/by-(id|path)/[^/]+)")
 _PASSWORD = re.compile(r"(://[^:/\[]*:).*@", re.DOTALL)  # up to the last @, since people seldom escape a password
 _SECRET_FIELD = re.compile(
-    r"((?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth|sig(?:nature)?)=)[^&]*", re.IGNORECASE
+    r"((?:pass(?:word|wd|phrase)?|pwd?|pas|token|secret|key|auth|sig(?:nature)?)=)(?:(?!_channel=)[^&])*", re.IGNORECASE
 )
 
 

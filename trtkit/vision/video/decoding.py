@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from trtkit.vision.images import Frame
 from trtkit.vision.video.decoders import DecodeError, Decoder, MakeDecoder, PyAvDecoder
 from trtkit.vision.video.orientation import UPRIGHT, Orientation, find_orientation
+from trtkit.vision.video.timeline import Timeline
 
 if TYPE_CHECKING:
     import av
@@ -19,7 +20,11 @@ def frame_rate(stream: av.VideoStream) -> float | None:
 
 
 class Decoding:
-    """One pass over a stream. `count` is the frames given so far, and `damaged` the packets that did not decode."""
+    """One pass over a stream.
+
+    `count` is the frames given so far, and `damaged` the packets that did not decode. `pts` and `seconds` are those
+    of the last frame.
+    """
 
     def __init__(
         self, stream: av.VideoStream, source: str, make_decoder: MakeDecoder | None = None, *, live: bool = False
@@ -28,9 +33,11 @@ class Decoding:
         self.rate = frame_rate(stream)
         self.count = self.damaged = 0
         self.seconds = 0.0
-        self._stream, self._source = stream, source
-        self._tick = float(stream.time_base or 0)
-        self._origin = None if live or stream.start_time is None else stream.start_time * self._tick
+        self.pts: int | None = None
+        self._stream, self._source, self._index = stream, source, -1
+        has_b_frames = bool(stream.codec_context.has_b_frames)
+        self._timeline = Timeline(float(stream.time_base or 0), self.rate, has_b_frames=has_b_frames)
+        self._packet_is_frame = bool(stream.frames)
         self._orientation: Orientation | None = None
         self._hidden: set[int | None] = set()  # an edit list leaves these out, but other frames refer to them
         self._had_keyframe = False
@@ -39,11 +46,14 @@ class Decoding:
         for packet in packets:
             if not packet.size:  # a decoder would take it for the end
                 continue
-            if packet.is_discard and packet.pts is not None:
-                self._hidden.add(packet.pts)
             if packet.is_keyframe and not self.count:
                 self._had_keyframe = True
                 self._orientation = self._orientation or find_orientation(self._stream, packet)
+            if (pts := packet.pts) is not None:
+                if packet.is_discard:
+                    self._hidden.add(pts)
+                elif self._had_keyframe or self.count:
+                    self._timeline.sent(pts)
             yield from self._decode(packet)
         yield from self._decode(None)
 
@@ -59,16 +69,13 @@ class Decoding:
                 continue
             turn = self._orientation
             upright = pixels if turn is None or turn == UPRIGHT else turn.apply(pixels)
-            index, self.seconds = self.count + self.damaged, self._time(pts)
+            self.pts, self.seconds = pts, self._timeline.shown(pts)
+            self._index = index = max(self.count + self._skipped(), self._index + 1)
             self.count += 1
             yield Frame(upright, False, self._source, index, self.decoder.name, self.seconds, self.rate, settled=True)
 
-    def _time(self, pts: int | None) -> float:
-        """Seconds from the start. Where timestamps are missing or start again, time goes on at the frame rate."""
-        following = self.seconds + 1 / self.rate if self.count and self.rate else self.seconds
-        if pts is None:
-            return following
-        if self._origin is None or pts * self._tick - self._origin < self.seconds:
-            self._origin = pts * self._tick - following
-            return following
-        return pts * self._tick - self._origin
+    def _skipped(self) -> int:
+        """How many frames before this one did not decode. Timestamps tell best, where each packet is one frame."""
+        if self.damaged and self._packet_is_frame and self.pts is not None and self._timeline.in_display_order:
+            return self._timeline.lost
+        return self.damaged

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 GIVE_UP_SECONDS = 60.0
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 5.0
 _KEYFRAME_SECONDS = 30.0
+_NEED_KEYFRAME = ("h264", "hevc", "mpeg2video", "mpeg4")  # or their first frames may be grey
 _POLL_SECONDS = 0.002
 
 
@@ -100,15 +101,15 @@ class LiveSource:
         """From the first keyframe until the connection fails."""
         av, patience = import_av(), stall_seconds(self._source)
         stalled = f"it sent no video for {patience:g} s"
-        started, count = False, 0
+        started, count = stream.codec_context.codec.canonical_name not in _NEED_KEYFRAME, 0
         heard = decoded = time.monotonic()
         try:
             for packet in self._demux(container):
-                now = time.monotonic()
                 if packet is not None and packet.stream is stream:
-                    heard, started = now, started or packet.is_keyframe
-                    if started:
+                    if started := started or packet.is_keyframe:
                         yield packet
+                    heard = time.monotonic()
+                now = time.monotonic()
                 if decoding.count > count:
                     count, decoded = decoding.count, now
                 if now - heard > patience:  # the sound may go on

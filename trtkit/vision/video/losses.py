@@ -42,7 +42,7 @@ def missing(source: Source, stream: av.VideoStream, decoding: Decoding, read_err
     amount = f"{count:,} of {plural(stated, 'frame')}" if stated > count else plural(count, "frame")
     message = f"`{short_name(source)}` gave {amount}"
     evidence = f"its frames end at {decoding.seconds + 1 / rate:.2f} s of {stated / rate:.2f} s" if rate else ""
-    if stated == count and (stream.frames or not read_error):
+    if stated == count and not read_error:
         return None
     if not is_live(source) and _is_cut(Path(where)):
         cause = "it is cut short"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -85,13 +86,13 @@ def _open_live(source: Source) -> InputContainer:
     else:
         address, kind = scheme(source) + str(source)[len(scheme(source)) :], None
         options = {"rtsp_flags": "prefer_tcp", "overrun_nonfatal": "1"}
-    timeouts = (OPEN_SECONDS, stall_seconds(source))
+    timeouts, deadline = (OPEN_SECONDS, stall_seconds(source)), time.monotonic() + OPEN_SECONDS
     try:
         container: InputContainer = av.open(
             address, format=kind, container_options=options, timeout=timeouts, metadata_errors="replace"
         )
     except av.FFmpegError as problem:  # its text has the whole URL, and `strerror` does not
-        if isinstance(problem, av.ExitError | TimeoutError):
+        if isinstance(problem, TimeoutError) or time.monotonic() >= deadline:  # RTSP calls that invalid data
             cause, advice = f"it gave no video within {OPEN_SECONDS:g} s", _CHECK_ADDRESS
         elif is_camera(source):
             cause, advice = _CAMERA_CAUSES.get(problem.errno, (problem.strerror, "check that it is a camera"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import threading
 from collections.abc import Generator, Iterator
@@ -20,26 +21,35 @@ if TYPE_CHECKING:
     import av
     from av.container import InputContainer
 
-_MAX_REORDER = 32  # packets; H.264 and HEVC allow 16
+_LOOK_AHEAD = 32  # packets; more than any codec reorders
+# In these a packet is a frame, and a keyframe needs nothing from before it. VP8 has hidden frames, for one.
+_PLAIN_CODECS = ("av1", "h264", "hevc", "mjpeg", "mpeg2video", "mpeg4", "prores", "vp9")
 
 
 class _Packets:
-    """A stream's packets, up to the end or to an error, which is kept."""
+    """A stream's packets, up to the end or to a fault, which is kept in `error`."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream, stop: threading.Event | None = None) -> None:
         self._container, self._stream, self._stop, self.error = container, stream, stop, ""
 
     def __iter__(self) -> Iterator[av.Packet]:
         av = import_av()
+        partial = None  # held back: as the last packet, it would fail the flush and lose the frames before it
         try:
             for packet in self._container.demux(self._stream):
-                if not packet.size and packet.dts is None and packet.pos is None:  # PyAV's mark of the end
-                    return
                 if self._stop is not None and self._stop.is_set():
                     return
-                yield packet
+                if not packet.size:
+                    continue
+                if partial is not None:
+                    yield partial
+                partial = packet if packet.is_corrupt else None
+                if partial is None:
+                    yield packet
         except av.FFmpegError as problem:
             self.error = "the server stopped sending" if isinstance(problem, av.ExitError) else problem.strerror
+        if partial is not None and not self.error:
+            self.error = "its last frame is incomplete"
 
 
 def recorded_frames(
@@ -89,15 +99,14 @@ def frame_at(path: Path, index: int) -> Frame:
     with opened(path) as (container, stream):
         shortcut = _shortcut(container, stream, index)
     if shortcut:
-        skipped, seconds = shortcut
+        skipped, pts, seconds = shortcut
         with opened(path) as (container, stream):
             decoding = Decoding(stream, source_name(path))
             for frame in decoding.frames(itertools.islice(_Packets(container, stream), skipped, None)):
-                if decoding.damaged or decoding.seconds > seconds + 1e-6:
+                if decoding.damaged or decoding.pts is None or decoding.pts > pts:
                     break
-                if decoding.seconds > seconds - 1e-6:
-                    frame.index = index
-                    return frame
+                if decoding.pts == pts:
+                    return dataclasses.replace(frame, index=index, seconds=seconds)
     with opened(path) as (container, stream):
         for frame in Decoding(stream, source_name(path)).frames(_Packets(container, stream)):
             if frame.index == index:
@@ -107,16 +116,16 @@ def frame_at(path: Path, index: int) -> Frame:
     raise failure("image-invalid", f"`{short_name(path)}` has no frame {index}", where=source_name(path))
 
 
-def _shortcut(container: InputContainer, stream: av.VideoStream, index: int) -> tuple[int, float] | None:
-    """How many packets to skip, and the frame's time. None unless each packet is plainly one frame."""
-    start, tick = stream.start_time, stream.time_base
-    if start is None or tick is None or stream.codec_context.name == "vp8":  # VP8 has packets that show nothing
+def _shortcut(container: InputContainer, stream: av.VideoStream, index: int) -> tuple[int, int, float] | None:
+    """How many packets to skip, and the frame's timestamp and time. None unless the timestamps number the frames."""
+    context = stream.codec_context
+    if stream.time_base is None or context.codec.canonical_name not in _PLAIN_CODECS:
         return None
     shown: list[int] = []
     keyframes: list[tuple[int, int]] = []
     last_dts = None
     for number, packet in enumerate(_Packets(container, stream)):
-        if packet.pts is None or packet.is_corrupt or not packet.size:
+        if packet.pts is None or packet.is_corrupt:
             return None
         if packet.is_keyframe:
             keyframes.append((number, packet.pts))
@@ -127,9 +136,11 @@ def _shortcut(container: InputContainer, stream: av.VideoStream, index: int) -> 
             if packet.pts < keyframes[0][1]:  # it refers to a frame from before the start
                 return None
             shown.append(packet.pts)
-        if len(shown) > index + _MAX_REORDER:
+        if len(shown) > index + _LOOK_AHEAD:
             break
-    if not 0 <= index < len(shown) or len(set(shown)) < len(shown):
+    ordered = sorted(set(shown))
+    if not 0 <= index < len(ordered) == len(shown) or (context.has_b_frames and ordered == shown):
         return None
-    pts = sorted(shown)[index]
-    return max(number for number, time in keyframes if time <= pts), float((pts - start) * tick)
+    pts = ordered[index]
+    skipped = max(number for number, stamp in keyframes if stamp <= pts)
+    return skipped, pts, float((pts - ordered[0]) * stream.time_base)
