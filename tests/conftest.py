@@ -124,6 +124,35 @@ def yolo_engine(yolo):
     return Path(os.environ.get("TRTKIT_TEST_YOLO_ENGINE") or trtkit.build(yolo(), precision="fp16"))
 
 
+@pytest.fixture(scope="session")
+def head_model(store, test_data):
+    """yolov8n, yolov8n-seg or yolo11n-pose from the test data; or obb, which is YOLO26n with a seeded angle."""
+
+    def find(name):
+        if name != "obb":
+            return test_data(f"data/models/{name}_dequantised.onnx")
+        path = Path(os.environ.get("TRTKIT_TEST_ENGINES") or store) / "obb.onnx"
+        if not path.exists():
+            from benchmarks.heads import models
+
+            models.save(models.oriented(test_data("data/yolo26n.pt"), test_data("data/coco_val128")), path)
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def head_engine(head_model):
+    """The FP16 engine of a `head_model`. Ready ones save minutes."""
+
+    def find(name):
+        if folder := os.environ.get("TRTKIT_TEST_ENGINES"):
+            return Path(folder) / f"{name}.engine"
+        return Path(trtkit.build(head_model(name), precision="fp16"))
+
+    return find
+
+
 @pytest.fixture
 def stream():
     with context(0) as cuda:

@@ -43,6 +43,7 @@ def photos(data: Path, count: int) -> tuple[torch.Tensor, list[np.ndarray]]:
 
 
 def oriented(weights: Path, data: Path) -> Any:
+    torch.manual_seed(0)
     trained, model = ultralytics.YOLO(str(weights)), ultralytics.YOLO("yolo26n-obb.yaml")
     model.model = network = OBBModel("yolo26n-obb.yaml", nc=len(trained.names), verbose=False).eval()
     network.load(trained.model, verbose=False)
@@ -61,19 +62,20 @@ def oriented(weights: Path, data: Path) -> Any:
 
 
 def memorised(architecture: str, data: Path, seconds: float) -> Any:
+    torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = ultralytics.RTDETR(architecture) if "rtdetr" in architecture else ultralytics.YOLO(architecture)
+    model = ultralytics.YOLO(architecture)
     network, arguments = model.model.to(device).train(), model.model.args
     network.args, network.nc = DEFAULT_CFG, len(network.names)
     images, labels = photos(data, BATCH)
     rows = torch.from_numpy(np.concatenate(labels)).to(device)
     owners = torch.from_numpy(np.repeat(np.arange(len(labels)), list(map(len, labels)))).float().to(device)
     batch = {"cls": rows[:, :1], "bboxes": rows[:, 1:], "batch_idx": owners}
-    images, peak = images.to(device), 2e-4 if "rtdetr" in architecture else 3e-3
+    images = images.to(device)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     started, steps = 0.0, 0
     while (done := (time.monotonic() - started) / seconds if steps else 0) < 1:
-        optimizer.param_groups[0]["lr"] = peak * min(10 * done + 0.01, 1, 3 * (1 - done))
+        optimizer.param_groups[0]["lr"] = 3e-3 * min(10 * done + 0.01, 1, 3 * (1 - done))
         loss = network.loss(batch | {"img": images + 0.02 * torch.randn_like(images)})[0].sum()  # noise makes it robust
         optimizer.zero_grad()
         loss.backward()
@@ -90,6 +92,12 @@ def memorised(architecture: str, data: Path, seconds: float) -> Any:
     return model
 
 
+def save(model: Any, output: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        model.model.pt_path = str(Path(folder, "model.pt"))  # Ultralytics writes beside this
+        shutil.move(model.export(format="onnx", opset=17, imgsz=SIDE, device="cpu"), output)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("kind", help="obb, or one of Ultralytics' YAML files")
@@ -97,17 +105,12 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="a folder with images/SPLIT and labels/SPLIT")
     parser.add_argument("--weights", type=Path, default="yolo26n.pt")
     parser.add_argument("--seconds", type=float, default=45, help="how long to train")
-    parser.add_argument("--nms-free", action="store_true")
     arguments = parser.parse_args()
-    torch.manual_seed(0)
     if arguments.kind == "obb":
         model = oriented(arguments.weights, arguments.data)
     else:
         model = memorised(arguments.kind, arguments.data, arguments.seconds)
-    with tempfile.TemporaryDirectory() as folder:
-        model.model.pt_path = str(Path(folder, "model.pt"))  # Ultralytics writes beside this
-        options = {"nms": False} if arguments.nms_free else {}
-        shutil.move(model.export(format="onnx", opset=17, imgsz=SIDE, device="cpu", **options), arguments.output)
+    save(model, arguments.output)
 
 
 if __name__ == "__main__":
