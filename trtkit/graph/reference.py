@@ -12,6 +12,7 @@ import onnx
 from trtkit.findings import failure
 from trtkit.graph import randomness
 from trtkit.graph.external_data import INLINE_LIMIT
+from trtkit.graph.rewrites import efficient_nms
 from trtkit.graph.shape_inference import element_types
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import set_nodes
@@ -45,11 +46,17 @@ def session_options() -> Any:
     return options
 
 
+def without_plugins(source: Source) -> Source:
+    """The model with standard operators in place of those of TensorRT's plugins that have an equivalent."""
+    return Source(efficient_nms.replaced(source.copy())) if efficient_nms.present(source.proto) else source
+
+
 def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
     """A CPU session, and a description of the backend."""
     onnxruntime, options = runtime(), session_options()
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    name, source = source.name, without_plugins(source)
     content = source.for_native_code()
     if source.precision == "fp16" and sum(path.stat().st_size for path in source.files) < INLINE_LIMIT:
         content = _with_fp16_rounding(source.copy()).SerializeToString()
@@ -60,7 +67,7 @@ def open_session(source: Source, *, optimise: bool = True) -> tuple[Any, str]:
         invalid = type(problem).__name__ in ("InvalidGraph", "InvalidProtobuf") or "InferenceError" in str(problem)
         raise failure(
             "onnx-invalid" if invalid else "reference-unavailable",
-            f"ONNX Runtime cannot load {source.name}",
+            f"ONNX Runtime cannot load {name}",
             evidence=str(problem).strip(),
         ) from None
     return session, f"ONNX Runtime {onnxruntime.__version__} on the CPU"

@@ -18,7 +18,7 @@ from trtkit.cuda.arrays import to_host
 from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.files import scratch_folder
 from trtkit.graph import source as sources
-from trtkit.graph.reference import runtime, session_options
+from trtkit.graph.reference import runtime, session_options, without_plugins
 from trtkit.graph.topology import Topology
 from trtkit.graph.traversal import reads
 from trtkit.measure.profiler.layers import Layer
@@ -50,7 +50,7 @@ def _traced(
 ) -> tuple[onnx.GraphProto, list[dict[str, Any]]]:
     """The graph that ONNX Runtime made of the model, and its trace."""
     onnxruntime = runtime()
-    model = source.copy()
+    model = without_plugins(source).copy()
     for node in model.graph.node:
         node.name = node_name(node)
     options = session_options()
