@@ -1,9 +1,10 @@
-// Shows test_ship_cpp.py the parts of a shipped project that need no GPU.
+// Shows test_cpp.py the parts of a shipped project that need no GPU.
 #include <iostream>
 
-#include "boxes.hpp"
 #include "image.cpp"
+#include "matching.hpp"
 #include "model.hpp"
+#include "recorded.hpp"
 #include "tensor.cpp"
 #include "tiling.hpp"
 
@@ -28,6 +29,28 @@ static void probe(const std::vector<std::string>& words) {
     } else if (what == "unmatched") {
         const auto boxes = [](const Tensor& rows) { return from_rows(rows.data<float>(), item_count(rows.shape) / 6); };
         std::cout << unmatched(boxes(read_npy(words.at(1))), boxes(read_npy(words.at(2))), 0.01, 0.25f, 300);
+    } else if (what == "recordings") {  // how many are missing and extra, for two stems, a tolerance and perhaps "masks"
+        const bool masks = words.size() > 4;
+        const Detections a = read_recorded(words.at(1), masks), b = read_recorded(words.at(2), masks);
+        const double tolerance = std::stod(words.at(3));
+        std::cout << unmatched(a, b, tolerance, 0.25f, 300) << ' ' << unmatched(b, a, tolerance, 0.25f, 300);
+    } else if (what == "masks") {  // from a stem's rows and a file of words: the count, then each mask's area and pixels
+        Detections found = read_recorded(words.at(1), false);
+        std::cout << mask_word_count(found) << '\n';
+        add_masks(found, read_npy(words.at(2)).data<std::uint32_t>());
+        const int height = std::stoi(words.at(3)), width = std::stoi(words.at(4));
+        for (const Detection& box : found) {
+            std::cout << box.mask.area() << ' ';
+            for (int y = 0; y < height; ++y)
+                for (int x = 0; x < width; ++x) std::cout << box.mask.contains(x, y);
+            std::cout << '\n';
+        }
+    } else if (what == "points") {  // a stem's keypoints, or the corners of its oriented boxes
+        for (const Detection& box : read_recorded(words.at(1), false)) {
+            for (const Keypoint& point : box.keypoints) std::cout << point.x << ' ' << point.y << ' ' << point.score << ' ';
+            if (box.oriented)
+                for (const auto& [x, y] : box.oriented->corners()) std::cout << x << ' ' << y << ' ';
+        }
     } else {  // tiles, for an image's height and width, the stride, the overlap, and any number of Sides
         std::vector<Sides> choices((words.size() - 5) / 4);
         for (std::size_t index = 5; index < words.size(); ++index)

@@ -31,7 +31,7 @@ def header(project):
     ("name", "task", "kernels"),
     [
         ("mnist", "classify", {"letterbox.cu"}),
-        ("yolo", "detect", {"letterbox.cu", "detect.cu"}),
+        ("yolo", "detect", {"letterbox.cu", "detect.cu", "instances.cu", "head.cuh", "oriented.cuh"}),
         ("painter", "segment", {"letterbox.cu", "masks.cu"}),
         ("odd", "tensors", set()),
     ],

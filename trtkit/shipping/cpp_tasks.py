@@ -11,14 +11,17 @@ import numpy as np
 
 from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, TrtkitError, failure, note, warning
-from trtkit.graph.outputs.boxes import MAX_CANDIDATES
+from trtkit.graph.outputs.boxes import MAX_CANDIDATES, is_multi_label
+from trtkit.graph.outputs.layout_table import Layout
 from trtkit.shipping import self_test as recordings
 from trtkit.shipping.cpp_constants import constant, literal, strings
 from trtkit.shipping.engine_info import EngineInfo
 from trtkit.shipping.self_test import Recording
-from trtkit.shipping.shape_runner import ShapeRunner
+from trtkit.shipping.shape_runner import ShapeRunner, may_be_detr
 from trtkit.vision.classify.classifier import Classifier
 from trtkit.vision.detect.detector import Detector
+from trtkit.vision.detect.heads import HEADS
+from trtkit.vision.detect.postprocess import ACTIVATIONS
 from trtkit.vision.gpu_preprocess import defines
 from trtkit.vision.preprocess import before_crop
 from trtkit.vision.segment.overlay import PALETTE, weight_for
@@ -66,6 +69,9 @@ class Project(abc.ABC):
     def _open(self) -> Any:
         """The Python pipeline that the project repeats."""
         pipeline = self.pipeline(self.runner, **self.settings)
+        if pipeline.input.mask and pipeline.input.padding:
+            message = f"{self.runner.name} takes a `{pipeline.input.mask.name}`, and the project's marks no padding"
+            raise failure("model-unsuitable", message, help="ship it with `--resize stretch`, or `--task tensors`")
         if not pipeline.input.has_kernel:
             message = f"{self.runner.name} takes uint8 pixels, and the project's kernels write floats"
             raise failure("model-unsuitable", message, help="ship it with `--task tensors`")
@@ -178,35 +184,43 @@ class SegmentProject(Project):
 
 
 class DetectProject(Project):
-    name, summary, pipeline = "detect", "Finds YOLO boxes in images of any size with a TensorRT engine.", Detector
-    templates, kernels = ("images", "detect"), ("letterbox.cu", "detect.cu")
+    name, summary, pipeline = "detect", "Finds objects in images of any size with a TensorRT engine.", Detector
+    templates, kernels = ("images", "detect"), ("letterbox.cu", "detect.cu", "instances.cu", "head.cuh", "oriented.cuh")
     sources = ("image.cpp", "detector.cu")
     assumed = "that the boxes are in pixels, not in fractions of the input"
 
     def make_constants(self) -> list[str]:
         self._detector = detector = self._open()
         layout, selection = detector.layout, detector.selection
+        self._check_layout(layout)
+        batch = detector.input.shape(detector.size)[0]
+        mask, mask_shape = next(iter(detector.input.mask_shape(detector.size, batch).items()), ("", ()))
         return [
             *self._image_constants(detector, layout.boxes, detector.size),
-            constant("batch", detector.input.shape(detector.size)[0]),
+            constant("batch", batch),
+            constant("pixel_mask", mask, "a DETR's second input, if it has one"),
+            constant("pixel_mask_shape", mask_shape, kind="Shape"),
             constant("confidence", np.float32(selection.confidence)),
             constant("iou", np.float32(selection.iou)),
             constant("max_detections", selection.max_detections),
             constant("max_candidates", MAX_CANDIDATES, "only the best this many reach NMS"),
             _classes(selection.classes),
             constant("agnostic", bool(selection.agnostic), "boxes of different classes suppress each other"),
-            constant("multi_label", bool(selection.multi_label), "a box counts for each class that passes"),
-            f"\n// The output's layout: {layout.name}.",
-            constant("boxes", layout.boxes),
-            constant("scores", layout.scores),
-            constant("first_score", layout.first_score, "the column where the scores start"),
-            constant("candidates_last", layout.name == "raw"),
-            constant("objectness", layout.name == "objectness"),
-            constant("nms_free", layout.name == "nms-free"),
-            constant("corners", layout.corners, "or else centre and size"),
-            constant("box_scale_x", np.float32(layout.scale[0]), "turns box numbers into input pixels"),
-            constant("box_scale_y", np.float32(layout.scale[1])),
+            constant("multi_label", bool(is_multi_label(layout, selection)), "a box counts for each class that passes"),
+            *_layout_constants(layout),
         ]
+
+    def _check_layout(self, layout: Layout) -> None:
+        """What `Detector` checks only for an engine that runs."""
+        outputs = self.info.outputs
+        for spec in (outputs[name] for name in (layout.count, layout.labels) if name):
+            if spec.dtype.kind == "i" and spec.dtype != np.int32:
+                message = f"`{spec.name}` is {spec.dtype.name}, and the project's kernels read int32"
+                raise failure("model-unsuitable", message, help="ship it with `--task tensors`")
+        if self.info.runner is None and not self.settings.get("layout") and may_be_detr(layout, outputs):
+            message = "the outputs may be a DETR's or corners beside scores, and nothing could run the model to tell"
+            advice = "give its model with `--onnx`, or `--layout` as one of detr, detr-sigmoid and boxes-scores"
+            raise failure("yolo-layout-ambiguous", message, help=advice)
 
     def record(self, samples: Any) -> Recording:
         images, confidence = recordings.sample_images(samples), self._detector.selection.confidence
@@ -218,13 +232,36 @@ class DetectProject(Project):
             recording.findings.append(warning("self-test-weak", message, help=_REAL_IMAGES))
         for image in images:
             found = self._detector(image, confidence=float(confidence))
-            rows = np.column_stack([found.boxes, found.scores, found.class_ids]).astype(np.float32)
-            recording.add({".ppm": image, "-boxes.npy": rows})
+            recording.add({".ppm": image, **recordings.detection_arrays(found)})
         recording.constants.append(constant("recorded_confidence", np.float32(confidence)))
         return recording
 
     def unrecorded(self) -> Recording:
         return Recording(constants=[constant("recorded_confidence", np.float32(self._detector.selection.confidence))])
+
+
+def _layout_constants(layout: Layout) -> list[str]:
+    return [
+        f"\n// The outputs' layout: {layout.name}, with the head for {layout.head}.",
+        constant("boxes", layout.boxes),
+        constant("scores", layout.scores),
+        constant("labels", layout.labels, "an NMS plugin's output of classes"),
+        constant("count", layout.count, "and that of the number of rows in use"),
+        constant("prototypes", layout.prototypes),
+        constant("has_masks", bool(layout.prototypes)),
+        constant("first_score", layout.first_score, "the column where the scores start"),
+        constant("candidates_last", layout.name == "raw"),
+        constant("activation", ACTIVATIONS.get(layout.name, 0), "`Activation` in kernels/head.cuh"),
+        constant("labelled", layout.labelled, "each row has one score and a class number"),
+        constant("nms_free", not layout.needs_nms),
+        constant("corners", layout.corners, "or else centre and size"),
+        constant("box_scale_x", np.float32(layout.scale[0]), "turns box numbers into input pixels"),
+        constant("box_scale_y", np.float32(layout.scale[1])),
+        constant("extras", layout.extras, "the columns that end each row"),
+        constant("extras_kind", HEADS[layout.head].kernel_kind, "`Extras` in kernels/head.cuh"),
+        constant("keypoints", layout.keypoints[0]),
+        constant("keypoint_values", layout.keypoints[1], "x and y, and perhaps a score"),
+    ]
 
 
 def _classes(classes: tuple[int, ...] | None) -> str:
@@ -242,7 +279,7 @@ def choose(
     """The project of this name; or else the one that suits the model, which is plain tensors if no other does."""
     if name is not None:
         return PROJECTS[name](info, settings), []
-    ranks = [len(spec.shape or ()) for spec in info.inputs.values()]
+    ranks = [len(spec.shape or ()) for spec in info.inputs.values() if spec.name != "pixel_mask"]
     likely = task_of(info.inputs, info.outputs, info.metadata)
     if ranks != [4] or likely not in PROJECTS:  # a task need not have C++ templates
         return TensorProject(info, settings), []

@@ -11,6 +11,7 @@ import numpy as np
 from trtkit.findings import Finding, failure, note
 from trtkit.graph.samples import on_host
 from trtkit.shipping.engine_info import EngineInfo
+from trtkit.vision.detect.result import Detections
 from trtkit.vision.draw import encode
 from trtkit.vision.sources import first_frames
 
@@ -37,6 +38,20 @@ def _npy(array: np.ndarray) -> bytes:
     content = io.BytesIO()
     np.save(content, np.asarray(array, order="C"), allow_pickle=False)
     return content.getvalue()
+
+
+def detection_arrays(found: Detections) -> dict[str, np.ndarray]:
+    """One image's detections by the suffixes of their files, as `recorded.hpp` reads them."""
+    columns = [found.boxes, found.scores, found.class_ids]
+    if found.keypoints is not None:
+        columns.append(found.keypoints.reshape(len(found), 3 * found.keypoints.shape[1]))
+    if found.oriented is not None:
+        columns.append(found.oriented)
+    arrays = {"-boxes.npy": np.column_stack(columns).astype(np.float32)}
+    if (masks := found.masks) is not None:
+        pixels = np.concatenate([np.empty(0, bool), *(masks.crop(index).ravel() for index in range(len(masks)))])
+        arrays |= {"-windows.npy": masks.windows.astype(np.int32), "-masks.npy": np.packbits(pixels, bitorder="little")}
+    return arrays
 
 
 def sample_images(images: Any) -> list[np.ndarray]:

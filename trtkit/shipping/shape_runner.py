@@ -9,10 +9,12 @@ import numpy as np
 
 from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.findings import Report, failure
+from trtkit.graph.outputs.layout_table import Layout
 from trtkit.graph.tensors import Shape, TensorSpec
 from trtkit.shipping.engine_info import EngineInfo
 
-_YOLO_STRIDES = (8, 16, 32)
+_YOLO_STRIDES, _PROTOTYPE_STRIDE = (8, 16, 32), 4
+_MAX_QUERIES = 1000
 
 
 class ShapeRunner(Runner):
@@ -25,9 +27,15 @@ class ShapeRunner(Runner):
         self._task = task
 
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        (image,) = feed_arrays(self, feeds).values()
+        (image,) = (array for array in feed_arrays(self, feeds).values() if array.ndim == 4)
         value = 0 if self._task == "detect" else -1  # a valid score; a logit
-        return {name: np.full(self._shape(spec, image.shape), value, spec.dtype) for name, spec in self.outputs.items()}
+        found = {
+            name: np.full(self._shape(spec, image.shape), value, spec.dtype) for name, spec in self.outputs.items()
+        }
+        if self.metadata.get("head") == "RTDETRDecoder":  # rows of zeros would be taken for corners
+            for rows in found.values():
+                rows[..., :2] = 0.5
+        return found
 
     def _shape(self, spec: TensorSpec, image: Shape) -> Shape:
         shape = list(spec.shape or ())
@@ -35,6 +43,8 @@ class ShapeRunner(Runner):
             shape[0] = image[0]
         if self._task == "segment" and len(shape) > 2:
             shape[-2:] = [side if own == -1 else own for own, side in zip(shape[-2:], image[2:], strict=True)]
+        elif self._task == "detect" and shape[2:] == [-1, -1]:  # the project reads the prototypes' true size
+            shape[2:] = [-(-side // _PROTOTYPE_STRIDE) for side in image[2:]]
         elif self._task == "detect" and shape.count(-1) == 1:
             shape[shape.index(-1)] = sum(-(-image[2] // step) * -(-image[3] // step) for step in _YOLO_STRIDES)
         if -1 in shape:
@@ -51,3 +61,9 @@ class ShapeRunner(Runner):
 
     def close(self) -> None:
         """It holds no memory."""
+
+
+def may_be_detr(layout: Layout, outputs: Mapping[str, TensorSpec]) -> bool:
+    """Whether a layout that was recognised from a `ShapeRunner` has shapes that a DETR has too."""
+    flat = len(outputs[layout.boxes].shape or ()) == 3
+    return layout.name == "boxes-scores" and flat and layout.candidates <= _MAX_QUERIES

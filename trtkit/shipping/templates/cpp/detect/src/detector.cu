@@ -2,9 +2,8 @@
 
 #include <cstring>
 
+#include "outputs.cuh"
 #include "picture.cuh"
-
-#include "kernels/detect.cu"
 
 namespace {
 
@@ -14,46 +13,36 @@ struct Job {
     Picture pictures[model::batch];  // the image goes first; the rest of a fixed batch stays empty
 };
 
-Shapes input_shapes() { return {{model::input, {model::batch, 3, model::height, model::width}}}; }
+constexpr std::size_t first_mask_words = 1 << 16;  // which hold boxes of two million pixels
 
-// An output, as a row for each candidate that starts at `first_column`.
-Table table_of(const Context& context, const char* output, int candidates, int first_column) {
-    require_type(context, output, model::output_type);
-    const auto items = static_cast<long long>(item_count(context.shape(output))) / model::batch;
-    const long long row = model::candidates_last ? 1 : items / candidates, column = model::candidates_last ? candidates : 1;
-    return {static_cast<const Output*>(context.address(output)) + first_column * column, items, row, column};
+Shapes input_shapes() {
+    Shapes shapes = {{model::input, {model::batch, 3, model::height, model::width}}};
+    if (*model::pixel_mask) shapes[model::pixel_mask] = model::pixel_mask_shape;
+    return shapes;
 }
 
-Head head_of(const Context& context) {
-    const Shape& shape = context.shape(model::boxes);
-    Head head{};
-    head.candidates = shape.size() < 3 ? 0 : static_cast<int>(shape[model::candidates_last ? 2 : 1]);
-    if (!context.capturable() || head.candidates < 1) throw std::runtime_error("no YOLO head has the shape " + to_text(shape));
-    head.boxes = table_of(context, model::boxes, head.candidates, 0);
-    head.scores = table_of(context, model::scores, head.candidates, model::first_score);
-    head.classes = model::nms_free ? 1 : static_cast<int>(head.scores.image_stride / head.candidates) - model::first_score;
-    if (head.classes < 1) throw std::runtime_error("no YOLO head has the shape " + to_text(shape));
-    head.capacity = static_cast<long long>(head.candidates) * (model::multi_label ? head.classes : 1);
-    head.objectness = model::objectness;
-    head.corners = model::corners;
-    head.nms_free = model::nms_free;
-    head.multi_label = model::multi_label;
-    head.agnostic = model::agnostic;
-    head.max_detections = model::max_detections;
-    head.max_candidates = model::max_candidates;
-    head.scale_x = model::box_scale_x;
-    head.scale_y = model::box_scale_y;
-    return head;
+// A DETR's mask says which pixels of the input hold the image, and here all do.
+void fill_pixel_mask(const Context& context) {
+    const Type type = context.type(model::pixel_mask);
+    if (type == Type::BFloat16 || type == Type::Float8) require_type(context, model::pixel_mask, Type::Float32);
+    const std::uint64_t one = type == Type::Float32 ? 0x3f800000 : type == Type::Float16 ? 0x3c00 : 1;
+    Bytes ones(item_count(model::pixel_mask_shape) * size_of(type));
+    for (std::size_t at = 0; at < ones.size(); at += size_of(type)) std::memcpy(&ones[at], &one, size_of(type));
+    context.stream().copy(context.address(model::pixel_mask), ones.data(), ones.size());
+    context.stream().wait();
 }
 
 }  // namespace
 
 struct Detector::Memory {
     Head head{};
+    Prototypes prototypes{};
     unsigned char uploaded[sizeof(Job)] = {};  // what `job` holds
-    DeviceBuffer image, wanted, keys, job{sizeof(Job)}, count{sizeof(int)};
-    DeviceBuffer kept_boxes{model::max_detections * sizeof(float4)}, kept_labels{model::max_detections * sizeof(int)};
-    PinnedBuffer rows{model::max_detections * 6 * sizeof(float)}, found{sizeof(int)};  // the last kernel writes here
+    DeviceBuffer image, wanted, keys, seen, job{sizeof(Job)}, count{sizeof(int)};
+    DeviceBuffer kept{model::max_detections * sizeof(Kept)}, kept_count{sizeof(int)};
+    DeviceBuffer mask_target{sizeof(MaskWords)};        // where `mask_words` is, so that it can move under the graph
+    PinnedBuffer rows, found{sizeof(int)}, mask_words;  // the last kernels write here
+    std::size_t mask_capacity = 0;
 };
 
 Detector::Detector(SharedEngine engine) : context_(engine, engine->profile_for(input_shapes())) {
@@ -62,6 +51,13 @@ Detector::Detector(SharedEngine engine) : context_(engine, engine->profile_for(i
     require_type(context_, model::input, model::input_type);
     Head& head = memory_->head = head_of(context_);
     memory_->keys.reserve(static_cast<std::size_t>(head.capacity) * sizeof(Key));
+    if (head.extras_kind == ANGLE) memory_->seen.reserve(head.max_candidates * sizeof(Gaussian));
+    memory_->rows.reserve(sizeof(float) * model::max_detections * row_width(head));
+    if (*model::pixel_mask) fill_pixel_mask(context_);
+    if (model::has_masks) {
+        memory_->prototypes = prototypes_of(context_);
+        reserve_masks(first_mask_words);
+    }
     CUDA_CHECK(cudaMemsetAsync(memory_->count.get(), 0, sizeof(int), context_.stream()));
     Bytes wanted(1);
     if (model::classes) {
@@ -111,14 +107,44 @@ void Detector::enqueue() {
     find_candidates<<<(memory.head.candidates + 63) / 64, 64, 0, stream>>>(memory.head, &job->request, memory.keys.get<Key>(),
                                                                            memory.count.get<int>());
     select_boxes<<<1, BLOCK, 0, stream>>>(memory.head, &job->request, memory.keys.get<Key>(), memory.count.get<int>(),
-                                          memory.kept_boxes.get<float4>(), memory.kept_labels.get<int>(),
+                                          memory.seen.get<Gaussian>(), memory.kept.get<Kept>(), memory.kept_count.get<int>(),
                                           memory.rows.for_kernels<float>(), memory.found.for_kernels<int>());
     CUDA_CHECK(cudaGetLastError());
+    if (model::has_masks) enqueue_masks();
+}
+
+void Detector::enqueue_masks() {
+    const Memory& memory = *memory_;
+    const cudaStream_t stream = context_.stream();
+    instance_masks<<<512, 64, 0, stream>>>(memory.head, memory.prototypes, &memory.job.get<Job>()->request, memory.kept.get<Kept>(),
+                                           memory.kept_count.get<int>(), memory.mask_target.get<MaskWords>());
+    CUDA_CHECK(cudaGetLastError());
+}
+
+// The old memory goes last, so that the graph still has somewhere to write if there is no room for the new.
+void Detector::reserve_masks(std::size_t words) {
+    const std::lock_guard<std::recursive_mutex> lock(setup_mutex);
+    PinnedBuffer larger(words * sizeof(std::uint32_t));
+    const MaskWords target{larger.for_kernels<unsigned>(), static_cast<long long>(words)};
+    context_.stream().copy(memory_->mask_target.get(), &target, sizeof target);
+    context_.stream().wait();
+    memory_->mask_words = std::move(larger);
+    memory_->mask_capacity = words;
 }
 
 Detections Detector::finish() {
     if (!started_) throw std::logic_error("finish() needs a start() before it");
     started_ = false;
     context_.stream().wait();
-    return from_rows(memory_->rows.get<float>(), static_cast<std::size_t>(*memory_->found.get<int>()));
+    Detections found = from_rows(memory_->rows.get<float>(), *memory_->found.get<int>(), row_width(memory_->head));
+    if (model::has_masks) {
+        if (const std::size_t words = mask_word_count(found); words > memory_->mask_capacity) {
+            context_.engine().use_device();
+            reserve_masks(2 * words);
+            enqueue_masks();
+            context_.stream().wait();
+        }
+        add_masks(found, memory_->mask_words.get<std::uint32_t>());
+    }
+    return found;
 }

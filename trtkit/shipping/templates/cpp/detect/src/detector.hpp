@@ -1,11 +1,12 @@
-// An image of any size in, YOLO boxes out. Make one Detector for each thread; all can share an engine.
+// An image of any size in; boxes out, with any masks, keypoints or angles.
+// Make one Detector for each thread; all can share an engine.
 #pragma once
 
 #include "boxes.hpp"
 #include "model.hpp"
 #include "upload.hpp"
 
-// Letterboxing, the engine, decoding and NMS run as one CUDA graph, whatever the image's size and the thresholds.
+// Letterboxing, the engine, decoding, NMS and masks run as one CUDA graph, whatever the image's size and the thresholds.
 class Detector {
 public:
     explicit Detector(SharedEngine engine);
@@ -29,6 +30,8 @@ public:
 private:
     struct Memory;
     void enqueue();
+    void enqueue_masks();
+    void reserve_masks(std::size_t words);
 
     std::unique_ptr<Memory> memory_;
     Context context_;  // after the memory, so that it waits for its stream before that goes

@@ -1,13 +1,14 @@
-// Compares the boxes with those recorded from Python.
+// Compares the boxes, and any masks, keypoints or angles, with those recorded from Python.
 #include "detector.hpp"
 #include "image_program.hpp"
+#include "matching.hpp"
+#include "recorded.hpp"
 
 static bool check(const SharedEngine& engine, double tolerance) {
     Detector detector(engine);
     detector.confidence = model::recorded_confidence;
     return check_recorded_images([&](const Image& image, const std::string& stem) {
-        const Tensor rows = read_npy(stem + "-boxes.npy").as(Type::Float32);
-        const Detections expected = from_rows(rows.data<float>(), item_count(rows.shape) / 6), found = detector(image);
+        const Detections expected = read_recorded(stem, model::has_masks), found = detector(image);
         const int missing = unmatched(expected, found, tolerance, detector.confidence, model::max_detections);
         const int extra = unmatched(found, expected, tolerance, detector.confidence, model::max_detections);
         std::printf("%zu boxes recorded and %zu found; %d missing, %d extra\n", expected.size(), found.size(), missing, extra);
