@@ -9,6 +9,7 @@ from PIL import Image
 import trtkit
 from tests.support.efficient_nms import DEFAULTS, OUTPUTS, end_in_plugin, with_efficient_nms
 from tests.support.helpers import fails
+from trtkit.graph.edits.tail_boundary import runs_on_cpu
 from trtkit.graph.source import Source
 from trtkit.linter.repairs import rewrite_for
 from trtkit.releases.targets import resolve
@@ -140,6 +141,11 @@ def test_tensorrt_is_given_the_plugin_itself(target):
     before = model.SerializeToString()
     trtkit.load(model)
     assert rewrite_for(Source(model), resolve(target)).model.SerializeToString() == model.SerializeToString() == before
+
+
+def test_it_can_be_the_tail_of_a_model_for_a_tensorrt_without_plugins():
+    model = plugin_model(random_feeds())
+    assert runs_on_cpu(model.graph.node[0], model)
 
 
 def test_a_real_detector_finds_the_bus_and_the_people(test_data, bus, tmp_path):

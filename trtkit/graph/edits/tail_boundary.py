@@ -16,6 +16,7 @@ from onnx import TensorProto
 
 from trtkit.graph import locations
 from trtkit.graph.edits.tail_work import Workload
+from trtkit.graph.rewrites import efficient_nms
 from trtkit.graph.traversal import is_standard
 
 FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
@@ -46,6 +47,7 @@ def runs_on_cpu(node: onnx.NodeProto, model: onnx.ModelProto) -> bool:
     functions = set(map(locations.function_key, model.functions))
     return all(
         locations.function_key(inner) in functions
+        or inner.op_type == efficient_nms.OPERATOR
         or (onnx.defs.has(inner.op_type) if is_standard(inner) else inner.domain in ("ai.onnx.ml", "com.microsoft"))
         for inner, _ in locations.within(node, model)
     )
