@@ -1,5 +1,6 @@
 """The shipped C++: that it compiles, finds TensorRT, and agrees with Python wherever no GPU is needed."""
 
+import dataclasses
 import functools
 import os
 import tempfile
@@ -13,15 +14,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+import trtkit
+from tests.support import heads, models
 from tests.support.images import picture
-from tests.support.shipping import ODD, engine, headers, model, run, tool
+from tests.support.shipping import ODD, described_as, engine, headers, model, run, tool
 from trtkit import shipping
 from trtkit.shipping.project_files import TEMPLATES
+from trtkit.shipping.self_test import detection_arrays
+from trtkit.vision.detect.instances import windows_of
+from trtkit.vision.detect.masks import Masks
 from trtkit.vision.images import read_image
 from trtkit.vision.segment.tiles import SizeRange, cover
 
 pytestmark = pytest.mark.rtx
 STRICT = ("-std=c++17", "-Wall", "-Wextra", "-Wpedantic", "-Werror")
+STRICT_NVCC = ("-std=c++17", "-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror")
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +64,16 @@ def test_all_that_needs_no_tensorrt_header_compiles_without_warnings(name, kerne
     (tmp_path / "unit.cpp").write_text(unit)  # one unit reads the standard headers once
     compiles("-I", source, tmp_path / "unit.cpp")
     if kernels:
-        flags = ("-std=c++17", "-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Werror")
-        assert run(tool("nvcc"), *flags, "-c", source / kernels, cwd=tmp_path) == ""
+        assert run(tool("nvcc"), *STRICT_NVCC, "-c", source / kernels, cwd=tmp_path) == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["segment", "pose", "obb"])
+def test_each_head_compiles_without_warnings(task, tmp_path):
+    proto = models.head(heads.of_task(task), 320, {"task": task})
+    source = shipping.cpp(described_as(proto, tmp_path / "a.engine"), tmp_path / "out", onnx=proto).folder / "src"
+    compiles(source / "infer.cpp", source / "self_test.cpp")
+    assert run(tool("nvcc"), *STRICT_NVCC, "-c", source / "detector.cu", cwd=tmp_path) == ""
 
 
 @pytest.mark.parametrize("version", ["8.5", "10", "11"])
@@ -132,6 +147,101 @@ def test_the_self_test_sees_wrong_boxes(these, count, probe, tmp_path):
     np.save(tmp_path / "a.npy", np.float32(these))
     np.save(tmp_path / "b.npy", np.float32([BOX]))
     assert int(probe("unmatched", "a.npy", "b.npy", cwd=tmp_path)) == count
+
+
+@functools.cache
+def detected(task):
+    with trtkit.Detector(models.head(heads.of_task(task), 320, {"task": task})) as detector:
+        return detector(picture(301, 403))
+
+
+def record(found, stem):
+    for suffix, array in detection_arrays(found).items():
+        np.save(f"{stem}{suffix}", array)
+    return stem
+
+
+def with_first_mask(found, change):
+    crops = [found.masks.crop(index) for index in range(len(found))]
+    crops[0] = change(crops[0])
+    return dataclasses.replace(found, masks=Masks.from_crops(found.masks.size, found.masks.windows, crops))
+
+
+def with_moved_window(found, step):
+    crops, windows = [found.masks.crop(index) for index in range(len(found))], found.masks.windows.copy()
+    windows[0] += step
+    return dataclasses.replace(found, masks=Masks.from_crops(found.masks.size, windows, crops))
+
+
+def with_added(found, field, place, step):
+    values = getattr(found, field).copy()
+    values[0][place] += step
+    return dataclasses.replace(found, **{field: values})
+
+
+def with_sides_swapped(found):
+    return dataclasses.replace(found, oriented=found.oriented[:, [0, 1, 3, 2, 4]] + [0, 0, 0, 0, np.pi / 2])
+
+
+CHANGES = {  # the task, a change to the best detection, and whether the recorded engine and an FP16 one may make it
+    "the same masks": ("segment", lambda found: found, True, True),
+    "one row of a mask": ("segment", lambda found: with_first_mask(found, lambda m: np.r_[~m[:1], m[1:]]), False, True),
+    "an inverted mask": ("segment", lambda found: with_first_mask(found, np.invert), False, False),
+    "a mirrored mask": ("segment", lambda found: with_first_mask(found, np.fliplr), False, False),
+    "an empty mask": ("segment", lambda found: with_first_mask(found, np.zeros_like), False, False),
+    "a mask elsewhere": ("segment", lambda found: with_moved_window(found, 200), False, False),
+    "the same keypoints": ("pose", lambda found: found, True, True),
+    "a keypoint 1 px off": ("pose", lambda found: with_added(found, "keypoints", (16, 1), 1), False, True),
+    "a keypoint 15 px off": ("pose", lambda found: with_added(found, "keypoints", (5, 0), 15), False, False),
+    "a keypoint's score": ("pose", lambda found: with_added(found, "keypoints", (0, 2), 0.1), False, False),
+    "a NaN keypoint": ("pose", lambda found: with_added(found, "keypoints", (3, 1), np.nan), False, False),
+    "no keypoints": ("pose", lambda found: dataclasses.replace(found, keypoints=None), False, False),
+    "the same angles": ("obb", lambda found: found, True, True),
+    "half a turn": ("obb", lambda found: with_added(found, "oriented", 4, np.pi), True, True),
+    "sides swapped and a quarter turn": ("obb", with_sides_swapped, True, True),
+    "an angle 0.02 off": ("obb", lambda found: with_added(found, "oriented", 4, 0.02), False, True),
+    "an angle 0.3 off": ("obb", lambda found: with_added(found, "oriented", 4, 0.3), False, False),
+    "a NaN angle": ("obb", lambda found: with_added(found, "oriented", 4, np.nan), False, False),
+    "no angles": ("obb", lambda found: dataclasses.replace(found, oriented=None), False, False),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_the_self_test_sees_wrong_masks_keypoints_and_angles(name, probe, tmp_path):
+    task, change, *allowed = CHANGES[name]
+    stems = record(detected(task), tmp_path / "a"), record(change(detected(task)), tmp_path / "b")
+    for tolerance, passes in zip((0.001, 0.03), allowed, strict=True):
+        missing, extra = map(int, probe("recordings", *stems, tolerance, *["masks"] * (task == "segment")).split())
+        assert (missing == 0, extra == 0) == (passes, passes)
+
+
+def test_a_recording_may_be_empty_but_not_damaged(probe, tmp_path):
+    for task in ("segment", "pose", "obb"):
+        stem = record(detected(task)[:0], tmp_path / task)
+        assert probe("recordings", stem, stem, 0.001, *["masks"] * (task == "segment")) == "0 0"
+    for suffix, reason in (("masks", "do not fit"), ("windows", "do not fit"), ("boxes", "no rows")):
+        stem = record(detected("segment"), tmp_path / "a")
+        np.save(f"{stem}-{suffix}.npy", np.load(f"{stem}-{suffix}.npy")[..., :-1].copy())
+        assert reason in probe("recordings", stem, stem, 0.001, "masks", status=1)
+
+
+def test_masks_are_read_as_python_reads_them_and_empty_ones_are_dropped(probe, tmp_path):
+    boxes = np.float32([[0, 0, 32, 3], [4.2, 1.5, 69.1, 9], [9, 2, 20, 6], [30, 5, 29, 8], [63.5, 8.01, 70, 10]])
+    windows, random = windows_of(boxes), np.random.default_rng(0)
+    crops = [random.random((bottom - top, right - left)) < 0.6 for left, top, right, bottom in windows]
+    crops[2][:] = False
+    masks = Masks.from_crops((10, 70), windows, crops)
+    np.save(tmp_path / "a-boxes.npy", np.pad(boxes, ((0, 0), (0, 2))))
+    np.save(tmp_path / "words.npy", masks._words.view(np.int32))
+    count, *lines = probe("masks", "a", "words.npy", 10, 70, cwd=tmp_path).splitlines()
+    assert int(count) == len(masks._words)
+    assert lines == [f"{masks[i].sum()} {''.join(map(str, masks[i].ravel().astype(int)))}" for i in (0, 1, 4)]
+
+
+@pytest.mark.parametrize(("task", "field"), [("pose", "keypoints"), ("obb", "polygons")])
+def test_keypoints_and_corners_are_those_of_python(task, field, probe, tmp_path):
+    found = list(map(float, probe("points", record(detected(task), tmp_path / "a")).split()))
+    np.testing.assert_allclose(found, np.ravel(getattr(detected(task), field)), atol=1e-3)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L"])

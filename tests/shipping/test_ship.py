@@ -8,10 +8,11 @@ import onnx
 import pytest
 
 import trtkit
-from tests.support import models
+from tests.support import heads, models
+from tests.support.efficient_nms import with_efficient_nms
 from tests.support.helpers import command_json, fails
 from tests.support.images import picture
-from tests.support.shipping import ODD, copied, engine, model
+from tests.support.shipping import ODD, copied, described_as, engine, masked_detr, model
 from trtkit import examples, files, shipping
 from trtkit.cuda.driver import find_gpu
 from trtkit.engine import record as records
@@ -61,6 +62,64 @@ def test_the_recording_is_what_python_finds(tmp_path):
     assert len(expected) and (rows[:, :4] == expected.boxes).all() and (rows[:, 5] == 2).all()
     assert (read_image(tmp_path / "recorded" / "0.ppm") == image).all()
     assert all(text in header(project) for text in ("recorded = 4;", "confidence = 0.6f;", "std::size_t>{2}"))
+
+
+@pytest.mark.parametrize(("task", "width"), [("segment", 6), ("pose", 57), ("obb", 11)])
+def test_each_head_is_recorded_and_gets_its_columns(task, width, tmp_path):
+    names = str(dict(enumerate(map(str, range(heads.CLASSES[task])))))
+    metadata = {"task": task, "names": names} | ({"kpt_shape": "[17, 3]"} if task == "pose" else {})
+    proto, image = models.head(heads.of_task(task), 320, metadata), picture(75, 120)
+    path, expected = described_as(proto, tmp_path / "a.engine"), trtkit.Detector(proto)(image)
+    full, bare = shipping.cpp(path, tmp_path / "full", onnx=proto, images=image), shipping.cpp(path, tmp_path / "bare")
+    assert np.load(full.folder / "recorded" / "0-boxes.npy").shape == (len(expected), width)
+    assert ("recorded/0-masks.npy" in full.files) == (task == "segment")
+    lines = {
+        "segment": ("extras = 32;", "extras_kind = 1;", 'prototypes = "output1";', "has_masks = true;"),
+        "pose": ("extras = 51;", "extras_kind = 2;", "keypoints = 17;", "keypoint_values = 3;"),
+        "obb": ("extras = 1;", "extras_kind = 3;", "has_masks = false;"),
+    }[task]
+    assert all(line in header(project) for line in lines for project in (full, bare))
+    served = shipping.triton(path, tmp_path / "triton", onnx=proto)
+    assert "a/labels.txt" not in served.files
+    assert all(name in (served.folder / "a" / "config.pbtxt").read_text() for name in heads.of_task(task))
+
+
+def test_the_head_can_be_named(tmp_path):
+    proto = models.head(heads.of_task("obb"), 320)
+    path = described_as(proto, tmp_path / "a.engine")
+    with fails("yolo-layout-ambiguous", "--head obb"):
+        shipping.cpp(path, tmp_path / "a", task="detect", onnx=proto)
+    assert "with the head for obb." in header(shipping.cpp(path, tmp_path / "a", onnx=proto, head="obb"))
+
+
+def test_a_detr_gets_a_full_pixel_mask(tmp_path):
+    path = described_as(masked_detr(), tmp_path / "a.engine")
+    project = shipping.cpp(path, tmp_path / "a", onnx=masked_detr())
+    lines = ('pixel_mask = "pixel_mask";', "pixel_mask_shape = {1, 16, 24};", "activation = 3;", 'resize = "stretch";')
+    assert all(line in header(project) for line in lines)
+    assert len(np.load(project.folder / "recorded" / "0-boxes.npy")) == 20
+    with fails("model-unsuitable", "`pixel_mask`"):
+        shipping.cpp(path, tmp_path / "b", onnx=masked_detr(), resize="letterbox")
+
+
+def test_a_detr_that_cannot_run_is_not_taken_for_a_yolo(tmp_path):
+    path = described_as(masked_detr(), tmp_path / "a.engine")
+    with fails("yolo-layout-ambiguous", "--layout"):
+        shipping.cpp(path, tmp_path / "a", task="detect")
+    assert "layout: detr," in header(shipping.cpp(path, tmp_path / "a", layout="detr"))
+    for layout in ("rt-detr", "rt-detr-scores"):
+        path = described_as(models.head(heads.queries(layout), 64, {"head": "RTDETRDecoder"}), tmp_path / "b.engine")
+        text = header(shipping.cpp(path, tmp_path / layout))
+        assert f"layout: {layout}," in text and "box_scale_x = 64.0f;" in text
+
+
+def test_the_four_outputs_of_an_nms_plugin(tmp_path):
+    proto = with_efficient_nms(models.tiny_yolo("1, 3, 64, 96"), layout="raw")
+    text = header(shipping.cpp(described_as(proto, tmp_path / "a.engine"), tmp_path / "a"))
+    assert all(line in text for line in ('count = "num_dets";', 'labels = "det_classes";', "nms_free = true;"))
+    proto.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.INT64
+    with fails("model-unsuitable", "`det_classes` is int64"):
+        shipping.cpp(described_as(proto, tmp_path / "b.engine"), tmp_path / "b", task="detect")
 
 
 def test_samples_that_show_nothing_are_called_weak(tmp_path):

@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import trtkit
 from tests.support import models
-from tests.support.shipping import headers, run, tool
+from tests.support.efficient_nms import with_efficient_nms
+from tests.support.shipping import headers, masked_detr, run, tool
 from trtkit import examples, shipping
 from trtkit.engine import api
+from trtkit.vision.detect.masks import word_counts
 from trtkit.vision.images import read_image
 
 pytestmark = pytest.mark.gpu
@@ -109,6 +112,81 @@ def test_the_detector_is_no_slower_than_python(detector, yolo_engine, bus):
     in_python, in_cpp, pinned = np.min(rounds, axis=0)
     print(f"detector on bus.jpg: Python {in_python:.4f} ms, C++ {in_cpp:.4f} ms, C++ from pinned {pinned:.4f} ms")
     assert in_cpp <= 1.02 * in_python
+
+
+def inferred(program, images, *words):
+    """For each image, what `infer` prints: the rows of numbers of the boxes, and of each kind of line under them."""
+    paths = [f"photo{number}.ppm" for number in range(len(images))]
+    for path, image in zip(paths, images, strict=True):
+        Image.fromarray(np.ascontiguousarray(image[..., ::-1])).save(program.folder / path)
+    results = []
+    for line in program("infer", *paths, *words).splitlines():
+        if line in paths:
+            results.append({"labels": [], "boxes": [], "mask": [], "keypoints": [], "oriented": []})
+        elif line.startswith("  "):
+            name, _, numbers = line.strip().removesuffix(" pixels").partition("  ")
+            if not line.startswith("    "):
+                results[-1]["labels"].append(name)
+                name = "boxes"
+            results[-1][name].append(list(map(float, numbers.split())))
+    return results
+
+
+def assert_printed(printed, expected, *decimals):
+    """Each column is the number that Python found, to the decimals that `infer` prints."""
+    expected = np.reshape(expected, (-1, len(decimals)))
+    gaps = np.abs(np.reshape(printed, expected.shape) - expected)
+    assert (gaps <= 0.51 * 10.0 ** -np.array(decimals)).all(), gaps.max(axis=0)
+
+
+def assert_as_in_python(printed, found):
+    assert printed["labels"] == list(found.labels)
+    assert_printed(printed["boxes"], np.column_stack([found.scores, found.boxes]), 2, 1, 1, 1, 1)
+    assert_printed(printed["mask"], [] if found.masks is None else found.masks.areas, 0)
+    assert_printed(printed["keypoints"], [] if found.keypoints is None else found.keypoints, 1, 1, 2)
+    assert_printed(printed["oriented"], [] if found.oriented is None else found.oriented, 1, 1, 1, 1, 4)
+
+
+@pytest.mark.parametrize(("name", "head"), [("yolov8n-seg", "masks"), ("yolo11n-pose", "pose"), ("obb", "obb")])
+def test_heads(name, head, head_engine, bus, tmp_path):
+    engine, photo = head_engine(name), read_image(bus)
+    part, blank = photo[300:901, 5:], np.full((37, 53, 3), 114, np.uint8)
+    program = compiled(shipping.cpp(engine, tmp_path, images=[photo, part, blank]))
+    assert passes_strictly(program)
+    assert "one CUDA graph" in program("infer", "recorded/0.ppm", "--time", 50, "--threads", 2)
+
+    # The second image captures the graph, the third outgrows the masks' memory, and the rest use the new memory.
+    images = [photo, part, photo.repeat(3, 0).repeat(3, 1), blank, photo]
+    printed = inferred(program, images, *(("--save", "out") if head == "masks" else ()))
+    with trtkit.Detector(engine) as python:
+        assert python.head == head
+        expected = [python(image) for image in images]
+    assert len(expected[0]) and len(expected[2])
+    for lines, found in zip(printed, expected, strict=True):
+        assert_as_in_python(lines, found)
+    if head == "masks":
+        assert word_counts(expected[0].masks.windows).sum() < 1 << 16 < word_counts(expected[2].masks.windows).sum()
+        for number, found in enumerate(expected):
+            for index, mask in enumerate(found.masks):
+                with Image.open(tmp_path / f"out{number}-mask{index}.pgm") as saved:
+                    assert np.array_equal(np.asarray(saved) == 255, mask)
+
+    path = tmp_path / "recorded" / ("0-masks.npy" if head == "masks" else "0-boxes.npy")
+    recorded = np.load(path)
+    if head == "masks":
+        recorded = np.roll(recorded, 3)
+    else:
+        recorded[:, -1] += 0.1  # the angle, or the last keypoint's score
+    np.save(path, recorded)
+    assert "FAILED" in program("self_test", status=1)
+
+
+@pytest.mark.parametrize("layout", ["detr", "efficient-nms"])
+def test_layouts_that_need_no_nms(layout, tmp_path):
+    model = masked_detr() if layout == "detr" else with_efficient_nms(models.tiny_yolo("1, 3, 64, 96"), layout="raw")
+    program = compiled(shipping.cpp(trtkit.build(model), tmp_path))
+    assert f"layout: {layout}," in (tmp_path / "src" / "model.hpp").read_text()
+    assert len(np.load(tmp_path / "recorded" / "0-boxes.npy")) and passes_strictly(program)
 
 
 def test_triton_gets_its_shapes_and_container_from_an_engine_without_a_record(engines, tmp_path):

@@ -7,12 +7,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import trtkit
-from tests.support import models
+from tests.support import heads, models
 from trtkit import examples
 from trtkit.engine import record as records
+from trtkit.graph import source as sources
 
 ODD = ['a "b" \\ */ ??/ @NAME@ ${x} %s', "猫\n#error no\\", "'; import os; '\x1b[2J\t7"]
 ROWS = ((1, 4), (2, 4), (8, 4))
@@ -30,6 +32,24 @@ def oddly_named():
     for node in proto.graph.node:
         node.input[:], node.output[:] = ([names.get(name, name) for name in side] for side in (node.input, node.output))
     return proto
+
+
+def masked_detr():
+    """A DETR that gives its fixed outputs only if its `pixel_mask` is full."""
+    outputs = heads.queries("detr")
+    return models.model(
+        """(float[1, 3, 64, 96] pixel_values, int64[1, 16, 24] pixel_mask)
+        => (float[1, 100, 8] logits, float[1, 100, 4] pred_boxes) {
+            mask = Cast<to = 1>(pixel_mask)
+            share = ReduceMean<keepdims = 0>(mask)
+            logits = Mul(logits_value, share)
+            mean = ReduceMean<keepdims = 0>(pixel_values)
+            nothing = Mul(mean, zero)
+            pred_boxes = Add(pred_boxes_value, nothing)
+        }""",
+        zero=np.float32(0),
+        **{f"{name}_value": array for name, array in outputs.items()},
+    )
 
 
 RECIPES = {
@@ -63,6 +83,14 @@ def copied(name, path, **changes):
     shutil.copyfile(engine(name), path)
     records.write(path, dataclasses.replace(engine(name).record, **changes))
     return path
+
+
+def described_as(proto, path):
+    """An engine with the record of this model. That saves a build where engines cannot load."""
+    source = sources.read(proto)
+    inputs, outputs = ([spec.to_dict() for spec in specs.values()] for specs in (source.inputs, source.outputs))
+    described = {"inputs": inputs, "outputs": outputs, "metadata": source.metadata, "source_sha256": source.digest}
+    return copied("painter", path, precision="fp32", **described)
 
 
 def tool(name):

@@ -69,14 +69,15 @@ class Project(abc.ABC):
     def _open(self) -> Any:
         """The Python pipeline that the project repeats."""
         pipeline = self.pipeline(self.runner, **self.settings)
-        if pipeline.input.mask and pipeline.input.padding:
-            message = f"{self.runner.name} takes a `{pipeline.input.mask.name}`, and the project's marks no padding"
-            raise failure("model-unsuitable", message, help="ship it with `--resize stretch`, or `--task tensors`")
+        self._check(pipeline)
+        self.findings = pipeline.input.findings
+        return pipeline
+
+    def _check(self, pipeline: Any) -> None:
+        """Raise if the pipeline does something that the project cannot."""
         if not pipeline.input.has_kernel:
             message = f"{self.runner.name} takes uint8 pixels, and the project's kernels write floats"
             raise failure("model-unsuitable", message, help="ship it with `--task tensors`")
-        self.findings = pipeline.input.findings
-        return pipeline
 
     def _image_constants(self, pipeline: Any, output: str, size: tuple[int, int]) -> list[str]:
         image_input, scaling = pipeline.input, pipeline.input.scaling
@@ -192,7 +193,6 @@ class DetectProject(Project):
     def make_constants(self) -> list[str]:
         self._detector = detector = self._open()
         layout, selection = detector.layout, detector.selection
-        self._check_layout(layout)
         batch = detector.input.shape(detector.size)[0]
         mask, mask_shape = next(iter(detector.input.mask_shape(detector.size, batch).items()), ("", ()))
         return [
@@ -210,9 +210,8 @@ class DetectProject(Project):
             *_layout_constants(layout),
         ]
 
-    def _check_layout(self, layout: Layout) -> None:
-        """What `Detector` checks only for an engine that runs."""
-        outputs = self.info.outputs
+    def _check(self, pipeline: Any) -> None:
+        layout, outputs = pipeline.layout, self.info.outputs
         for spec in (outputs[name] for name in (layout.count, layout.labels) if name):
             if spec.dtype.kind == "i" and spec.dtype != np.int32:
                 message = f"`{spec.name}` is {spec.dtype.name}, and the project's kernels read int32"
@@ -221,6 +220,10 @@ class DetectProject(Project):
             message = "the outputs may be a DETR's or corners beside scores, and nothing could run the model to tell"
             advice = "give its model with `--onnx`, or `--layout` as one of detr, detr-sigmoid and boxes-scores"
             raise failure("yolo-layout-ambiguous", message, help=advice)
+        if (mask := pipeline.input.mask) and pipeline.input.padding:
+            message = f"{self.runner.name} takes a `{mask.name}`, in which the project cannot mark a letterbox's border"
+            raise failure("model-unsuitable", message, help="ship it with `--resize stretch`, or `--task tensors`")
+        super()._check(pipeline)
 
     def record(self, samples: Any) -> Recording:
         images, confidence = recordings.sample_images(samples), self._detector.selection.confidence

@@ -27,7 +27,7 @@ class ShapeRunner(Runner):
         self._task = task
 
     def run(self, feeds: Any, *, device: bool = False, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        (image,) = (array for array in feed_arrays(self, feeds).values() if array.ndim == 4)
+        (image,) = (array for array in feed_arrays(self, feeds).values() if len(array.shape) == 4)
         value = 0 if self._task == "detect" else -1  # a valid score; a logit
         found = {
             name: np.full(self._shape(spec, image.shape), value, spec.dtype) for name, spec in self.outputs.items()

@@ -17,12 +17,12 @@ struct OrientedBox {
     float width, height;
     float angle;  // in radians, clockwise from the image's x axis to the side of `width`
 
-    std::array<std::array<float, 2>, 4> corners() const {  // x and y of each, in turn
+    std::array<std::array<float, 2>, 4> corners() const {  // x and y of each, in Ultralytics' order
         const float cosine = std::cos(angle), sine = std::sin(angle);
         const auto corner = [&](float along, float across) {
             return std::array<float, 2>{x + (along * cosine - across * sine) / 2, y + (along * sine + across * cosine) / 2};
         };
-        return {corner(-width, -height), corner(width, -height), corner(width, height), corner(-width, height)};
+        return {corner(width, height), corner(width, -height), corner(-width, -height), corner(-width, height)};
     }
 };
 
