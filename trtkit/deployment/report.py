@@ -86,12 +86,14 @@ def _agreement(result: Deployment) -> Tile:
 
 def _accuracy(result: Deployment) -> list[Tile]:
     for evaluation in _results(result, "evaluate", Evaluation):
-        first, last, title = evaluation.models[0], evaluation.models[-1], next(iter(evaluation.titles.values()))
+        first, last = evaluation.models[0], evaluation.models[-1]
         on_cpu = "the graph on the CPU" if last is not first else "the model on the CPU"
         whose = on_cpu if result.stage("evaluate").on_cpu else "the engine"
-        remark = f"{whose}, on {plural(evaluation.images, 'image')}"
-        before = "" if last is first else f"; the model scores {first.score:.4f}"
-        return [("Accuracy", f"{title} {last.score:.4f}", remark + before)]
+        remark, tiles = f"{whose}, on {plural(evaluation.images, 'image')}", []
+        for key in first.compared():
+            before = "" if last is first else f"; the model scores {first.metrics[key]:.4f}"
+            tiles.append(("Accuracy", f"{evaluation.titles[key]} {last.metrics[key]:.4f}", remark + before))
+        return tiles
     scores = {stage.name: stage.score.rpartition(", ")[2] for stage in result.stages}
     if scores.get("verify"):
         return [("Accuracy", scores["verify"], f"the engine; the model: {scores['check']}")]

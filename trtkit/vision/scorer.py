@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import array
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,15 @@ class Scorer(abc.ABC):
         self.to_label = to_label
         self.image_scores = array.array("d")
         self.invalid = 0  # images for which the model gave NaN
+
+    @property
+    def key(self) -> str:
+        """Of the metric that models are compared by."""
+        return next(iter(self.titles))
+
+    @property
+    def title(self) -> str:
+        return self.titles[self.key]
 
     def renumber(self, classes: np.ndarray) -> np.ndarray:
         """The model's class numbers as the labels' numbers."""
@@ -78,6 +88,15 @@ class Scorer(abc.ABC):
     def unweighted(self) -> tuple[float, np.ndarray]:
         whole, classes = self.weighted(np.ones((1, len(self.image_scores)), np.int32))
         return float(whole[0]), classes[0]
+
+
+def usable(scorers: Sequence[Scorer]) -> list[Scorer]:
+    """Those of one model's scorers that met labels. Of several with one key, the later ones are only reserves."""
+    found: dict[str, Scorer] = {}
+    for scorer in scorers:
+        if scorer.labelled():
+            found.setdefault(scorer.key, scorer)
+    return list(found.values())
 
 
 def weighted_mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:

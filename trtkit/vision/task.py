@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from trtkit.findings import failure
+from trtkit.findings import Finding, failure, notices
 from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.metrics import Metric
 from trtkit.graph.tensors import TensorSpec
@@ -18,7 +18,7 @@ from trtkit.vision.datasets.dataset import Dataset
 from trtkit.vision.images import Frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.preprocess import Placement
-from trtkit.vision.scorer import Scorer
+from trtkit.vision.scorer import Scorer, usable
 from trtkit.vision.sources import frames
 
 Size = tuple[int, int]
@@ -30,6 +30,21 @@ class Scoring(abc.ABC):
     scorer: ClassVar[type[Scorer]]
     settings: ClassVar[Mapping[str, Any]] = {}  # the pipeline's, where accuracy is measured with other defaults
     label_noun: ClassVar[str] = "label"
+
+    def suited_to(self, pipelines: Sequence[Any]) -> Scoring:
+        """The scoring for these models, where it depends on more than their task."""
+        return self
+
+    def scorers(self, to_label: np.ndarray | None = None) -> list[Scorer]:
+        """One for each metric that a model could be held to. Those that meet no labels are dropped."""
+        return [self.scorer(to_label)]
+
+    def unscored(self, scorers: Sequence[Scorer], *, gated: bool = False) -> Iterable[Finding]:
+        """What the models give that the `usable` scorers did not judge. `gated` is set if there is a limit on loss."""
+        return ()
+
+    def summary(self, scorers: Sequence[Scorer]) -> str:
+        return scorers[0].summary()
 
     @abc.abstractmethod
     def class_count(self, pipeline: Any) -> int | None:
@@ -90,19 +105,24 @@ class Task(abc.ABC):
             raise failure("invalid-argument", "this model's task has no accuracy metric, so it cannot use labels")
         if isinstance(labels, str | Mapping) or not isinstance(labels, Iterable):
             raise failure("invalid-argument", f"labels must be a list with one {scoring.label_noun} for each image")
-        scorer, labels, source = scoring.scorer(), list(labels), frames(images, pipeline.channels)
+        scoring = scoring.suited_to([pipeline])
+        scorers, labels, source = scoring.scorers(), list(labels), frames(images, pipeline.channels)
         for index, frame in enumerate(itertools.islice(source, len(labels))):
             try:
                 truth = scoring.truth(pipeline, labels[index], frame)
             except (TypeError, ValueError) as problem:
                 message = f"`labels[{index}]` does not fit: {problem}"
                 raise failure("invalid-argument", message, where=frame.source) from None
-            scorer.add(scoring.predict(pipeline, frame), truth)
-        count = len(scorer.image_scores) + sum(1 for _ in source)
+            result = scoring.predict(pipeline, frame)
+            for scorer in scorers:
+                scorer.add(result, truth)
+        count = len(scorers[0].image_scores) + sum(1 for _ in source)
         if count != len(labels) or not count:
             message = f"got {plural(count, 'image')} and {plural(len(labels), scoring.label_noun)}"
             raise failure("invalid-argument", message)
-        return scorer.summary()
+        scorers = usable(scorers) or scorers[:1]
+        notices.notice(*scoring.unscored(scorers))
+        return scoring.summary(scorers)
 
     def draw(self, result: Any, frame: Frame) -> np.ndarray | None:
         """The result drawn on its image, as BGR; None if there is nothing to draw."""

@@ -14,7 +14,7 @@ from trtkit import files
 from trtkit.engine.load import load
 from trtkit.engine.runner import Runner
 from trtkit.files import PathLike
-from trtkit.findings import Report, TrtkitError, failure, notices
+from trtkit.findings import Finding, Report, TrtkitError, failure, notices
 from trtkit.graph import recipe_lookup
 from trtkit.graph.source import Model
 from trtkit.isolation.progress import Progress, reporting
@@ -22,7 +22,7 @@ from trtkit.measure.evaluation import verdict
 from trtkit.measure.evaluation.pictures import notable_images
 from trtkit.measure.evaluation.result import REPORT, Evaluation
 from trtkit.measure.evaluation.run import Entrant, Run
-from trtkit.measure.evaluation.scores import model_scores
+from trtkit.measure.evaluation.scores import ModelScore, model_scores
 from trtkit.vision.datasets import folders
 from trtkit.vision.datasets.classes import Classes
 from trtkit.vision.sources import frames
@@ -49,14 +49,15 @@ def evaluate(
 ) -> Evaluation:
     """Measure the accuracy of engines and ONNX models on labelled images, and what each loses to the first.
 
-    A detector gets COCO's mAP, a classifier top-1, and a segmenter the mean Dice of the images. Every model sees the
-    same images, one at a time. Each difference has a 95% interval, from resampling the images.
+    A detector gets COCO's mAP, a classifier top-1, and a segmenter the mean Dice of the images. A detector's masks,
+    keypoints or oriented boxes get their own mAP too. Every model sees the same images, one at a time. Each difference
+    has a 95% interval, from resampling the images.
 
     Args:
         models: an engine, an ONNX model or a `Runner`, or a list of them with the reference first.
         data: a `data.yaml`, a COCO JSON file, or a folder of YOLO labels, of class folders, or of images and masks.
         max_drop: report an error if a later model's mAP50-95, top-1 or Dice is more than this below the first's.
-            0.01 is one percentage point.
+            0.01 is one percentage point. The limit holds for boxes and for masks, keypoints or angles, each alone.
         split: such as "test". By default the validation split, where `data` has splits.
         task: "detect", "classify" or "segment"; by default recognised from the models.
         output: a folder for `report.html` and the pictures.
@@ -109,6 +110,7 @@ def evaluate(
             stack.enter_context(TASKS[task].pipeline(runner, **{**scoring.settings, **lent, **settings}))
             for runner, lent in zip(runners, _lent_recipes(runners, task), strict=True)
         ]
+        scoring = scoring.suited_to(pipelines)
         counts = [scoring.class_count(pipeline) for pipeline in pipelines]
         names = _class_names(pipelines, counts)
 
@@ -116,7 +118,7 @@ def evaluate(
         dataset = scoring.dataset(path, split, counts[0], lambda done: announce("reading the labels", "", done))
         classes = Classes(dataset, names[0], counts[0])
         entrants = [
-            Entrant(name, _path(model, runner), pipeline, scoring.scorer(classes.table(name, own, count)))
+            Entrant(name, _path(model, runner), pipeline, scoring.scorers(classes.table(name, own, count)))
             for name, model, runner, pipeline, own, count in zip(
                 _distinct_names(runners), given, runners, pipelines, names, counts, strict=True
             )
@@ -124,8 +126,10 @@ def evaluate(
         run = Run(scoring, dataset, entrants)
         run.score(lambda done, total: announce("scoring", f"{done:,} of {total:,} images", done / total))
         scores = model_scores(entrants, classes, seed, lambda done: announce("resampling", "", done))
+        scorers = entrants[0].scorers
         findings = [
-            *verdict.findings(scores, [entrant.scorer for entrant in entrants], max_drop),
+            *_verdicts(scores, entrants, max_drop),
+            *scoring.unscored(scorers, gated=max_drop is not None),
             *classes.findings,
             *dataset.problems,
             *(finding for pipeline in pipelines for finding in pipeline.report),
@@ -139,8 +143,8 @@ def evaluate(
         format=dataset.format,
         images=len(run.scored),
         left_out=run.left_out,
-        titles=dict(scoring.scorer.titles),
-        unit=scoring.scorer.unit[1],
+        titles={key: title for scorer in scorers for key, title in scorer.titles.items()},
+        unit=scorers[0].unit[1],
         max_drop=None if max_drop is None else float(max_drop),
         models=scores,
         pictures=notable,
@@ -158,6 +162,7 @@ def labelled_images(model: Model, data: Path, most: int) -> list[Path]:
         task = _task([runner])
         scoring = _scoring(task, {})
         with TASKS[task].pipeline(runner) as pipeline:
+            scoring = scoring.suited_to([pipeline])
             images = scoring.dataset(data, None, scoring.class_count(pipeline), lambda done: None).images
         readable = []
         for path in images[:: -(-len(images) // most) or 1]:
@@ -177,6 +182,15 @@ def check_data(data: Any, max_drop: Any) -> None:
         raise failure("invalid-argument", message)
     if not folders.is_folder(path := Path(data).expanduser()):
         files.readable(path, "dataset-invalid")
+
+
+def _verdicts(scores: Sequence[ModelScore], entrants: Sequence[Entrant], max_drop: float | None) -> list[Finding]:
+    """By every metric, and each once."""
+    found: list[Finding] = []
+    for place, key in enumerate(scores[0].compared()):
+        models, scorers = [score.compared()[key] for score in scores], [entrant.scorers[place] for entrant in entrants]
+        found += verdict.findings(models, scorers, max_drop)
+    return list(dict.fromkeys(found))
 
 
 def _check_arguments(models: list[Any], task: str, pictures: Any, seed: Any) -> None:

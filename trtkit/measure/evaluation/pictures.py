@@ -15,6 +15,7 @@ from trtkit.vision.images import as_frame
 if TYPE_CHECKING:
     from trtkit.measure.evaluation.run import Run
     from trtkit.vision.datasets.classes import Classes
+    from trtkit.vision.scorer import Scorer
 
 _SIDE = 480
 _PLAIN_SIDE = 160  # in a page, of an image that has nothing drawn on it
@@ -31,7 +32,7 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class NotableImage:
-    """An image with each model's score on it alone. `panels` show its labels, and then each model's result."""
+    """An image with each model's score on it alone, by `metric`. `panels` show its labels, then each model's result."""
 
     path: str
     metric: str
@@ -71,13 +72,18 @@ class NotableImage:
 
 def notable_images(run: Run, classes: Classes, count: int) -> list[NotableImage]:
     """Those that changed most, or a single model's worst. They are run again, so that the first pass keeps none."""
-    first, *others = (entrant.scorer for entrant in run.entrants)
-    sizes = np.max([first.change(other) for other in others], axis=0) if others else 1 - np.array(first.image_scores)
-    places = [place for place in np.argsort(-sizes, kind="stable")[: int(count)].tolist() if sizes[place] > _MIN_CHANGE]
-    return [_draw(run, place, classes) for place in places]
+    sizes = np.array([_changes(*scorers) for scorers in zip(*(item.scorers for item in run.entrants), strict=True)])
+    largest = sizes.max(axis=0)
+    places = np.argsort(-largest, kind="stable")[: int(count)].tolist()
+    return [_draw(run, place, sizes[:, place].argmax(), classes) for place in places if largest[place] > _MIN_CHANGE]
 
 
-def _draw(run: Run, place: int, classes: Classes) -> NotableImage:
+def _changes(first: Scorer, *others: Scorer) -> np.ndarray:
+    return np.max([first.change(other) for other in others], axis=0) if others else 1 - np.array(first.image_scores)
+
+
+def _draw(run: Run, place: int, metric: int, classes: Classes) -> NotableImage:
+    """`metric` is the number of the scorer by which the image was chosen."""
     index, scoring = run.scored[place], run.scoring
     frame = as_frame(run.dataset.images[index])
     scale = _SIDE / max(frame.size)
@@ -86,10 +92,11 @@ def _draw(run: Run, place: int, classes: Classes) -> NotableImage:
     image = np.array(np.asarray(to_pil(frame.bgr()).resize(size, resampling))[..., ::-1], order="C")
 
     picture, text = scoring.show_truth(run.dataset.truth(index, frame), image, scale, classes.names)
-    panels, scores, metric = [Panel("labels", text, picture)], [], scoring.scorer.image_metric
+    panels, scores = [Panel("labels", text, picture)], []
     for entrant in run.entrants:
-        result = scoring.predict(entrant.pipeline, frame)
-        picture, text = scoring.show(result, entrant.scorer, image, scale, classes.names)
-        scores.append(entrant.scorer.image_scores[place])
-        panels.append(Panel(f"{entrant.name}: {entrant.scorer.describe(scores[-1])}", text, picture))
-    return NotableImage(frame.source, metric, scores, panels)
+        result, chosen = scoring.predict(entrant.pipeline, frame), entrant.scorers[metric]
+        picture, text = scoring.show(result, chosen, image, scale, classes.names)
+        scores.append(chosen.image_scores[place])
+        described = ", ".join(scorer.describe(scorer.image_scores[place]) for scorer in entrant.scorers)
+        panels.append(Panel(f"{entrant.name}: {described}", text, picture))
+    return NotableImage(frame.source, chosen.image_metric, scores, panels)

@@ -30,12 +30,13 @@ class Evaluation(Result):
         task: "detect", "classify" or "segment".
         data, format: the file or folder that was scored, and the kind of its labels.
         images, left_out: how many images were scored, and how many were not, for a bad file or label.
-        titles: the name of each metric, by its key. The models are compared by the first.
+        titles: the name of each metric, by its key. The models are compared by the first, and by those in `further`.
         unit: what a class's `labelled` counts: "boxes", "images" or "masks".
         max_drop: the loss that was allowed, or None.
         models: for each model its `name`, `path`, `backend`, `metrics`, `difference` from the first model, and
             `classes`. A class has a `name`, `labelled`, `score` and `difference`. A difference has a `value`, the
-            `low` and `high` ends of its 95% interval, and `excludes_zero`.
+            `low` and `high` ends of its 95% interval, and `excludes_zero`. For a detector that gives more than boxes,
+            `further` has the `difference` and `classes` by its second metric, such as "mask_map50_95".
         pictures: the images that changed most, or a single model's worst, each with `path`, `scores` and `draw()`.
         report: any loss, and problems with the labels.
         html: the path of the saved report, or None.
@@ -61,12 +62,9 @@ class Evaluation(Result):
 
     def headline(self) -> str:
         """The scores in one line."""
-        parts = []
-        for model in self.models:
-            change = model.difference
-            detail = f" ({signed(change.value)}, 95% interval {change.interval()})" if change else ""
-            parts.append(f"{model.name} {model.score:.4f}{detail}")
-        return f"{self._title} on {self._count()}: {', '.join(parts)}"
+        first, *others = self._by_metric()
+        further = "".join(f"; {view._title}: {view._scores()}" for view in others)
+        return f"{first._title} on {self._count()}: {first._scores()}{further}"
 
     def save(self, folder: files.PathLike) -> Evaluation:
         """Write `report.html`, which needs no other file, and each picture as a JPEG.
@@ -90,14 +88,20 @@ class Evaluation(Result):
         return replace(self, pictures=pictures, html=str(place / REPORT))
 
     def to_text(self) -> str:
-        parts = [f"{terminal.printable(self._source())}\n{terminal.table(*self._model_table())}"]
-        for model in self.models[1:] or self.models:
-            if (classes := self._notable_classes(model, _MAX_ROWS)) and len(model.classes) > 1:
-                title = terminal.printable(self._classes_title(model, len(classes)))
-                parts.append(f"{title}\n{terminal.table(*self._class_table(model, classes))}")
+        views = self._by_metric()
+        tables = "\n\n".join(terminal.table(*view._model_table()) for view in views)
+        parts = [f"{terminal.printable(self._source())}\n{tables}"]
+        for view in views:
+            for model in view.models[1:] or view.models:
+                if (classes := view._notable_classes(model, _MAX_ROWS)) and len(model.classes) > 1:
+                    title = terminal.printable(view._classes_title(model, len(classes)))
+                    parts.append(f"{title}\n{terminal.table(*view._class_table(model, classes))}")
         if self.pictures:
             header = [f"{self.pictures[0].metric} of the image", *(model.name for model in self.models)]
             rows = [[picture.path, *(f"{score:.2f}" for score in picture.scores)] for picture in self.pictures]
+            if len(views) > 1:
+                header = ["image", *header[1:], "metric"]
+                rows = [[*row, picture.metric] for row, picture in zip(rows, self.pictures, strict=True)]
             parts.append(f"{self._pictures_title()}\n{terminal.table(header, rows)}")
         return "\n\n".join(parts + ([terminal.printable(f"report: {self.html}")] if self.html else []))
 
@@ -114,6 +118,7 @@ class Evaluation(Result):
             "images": self.images,
             "left_out": self.left_out,
             "metric": next(iter(self.titles)),
+            "titles": dict(self.titles),
             "max_drop": self.max_drop,
             "models": [model.to_dict() for model in self.models],
             "pictures": [picture.to_dict() for picture in self.pictures],
@@ -126,6 +131,22 @@ class Evaluation(Result):
 
     def _written(self) -> list[Path]:
         return [Path(self.html)] if self.html else []
+
+    def _by_metric(self) -> list[Evaluation]:
+        """This result for each metric that the models are compared by, as if there were no other."""
+        views = []
+        for key in self.models[0].compared():
+            models = [model.compared()[key].alone() for model in self.models]
+            views.append(replace(self, titles={name: self.titles[name] for name in models[0].metrics}, models=models))
+        return views
+
+    def _scores(self) -> str:
+        parts = []
+        for model in self.models:
+            change = model.difference
+            detail = f" ({signed(change.value)}, 95% interval {change.interval()})" if change else ""
+            parts.append(f"{model.name} {model.score:.4f}{detail}")
+        return ", ".join(parts)
 
     @property
     def _title(self) -> str:
@@ -176,14 +197,20 @@ class Evaluation(Result):
         return sorted(numbers, key=lambda number: rank(model.classes[number]))[:most]
 
     def _summary(self) -> str:
-        header, rows = self._model_table()
-        table = markup.table(header[:-1], [row[:-1] for row in rows])
+        table = ""
+        for header, rows in (view._model_table() for view in self._by_metric()):
+            table += f'<div class="figures">{markup.table(header[:-1], [row[:-1] for row in rows])}</div>'
         backends = "; ".join(f"{model.name} by {model.backend}" for model in self.models)
-        table = f'<div class="figures">{table}</div>'
         tone: markup.Tone = "bad" if not self.passed else "info" if self.max_drop is None else "good"
         return markup.verdict(tone, self.headline(), self._source()) + table + markup.paragraph(f"Run: {backends}.")
 
     def _details(self) -> str:
+        parts = [view._by_class() for view in self._by_metric()]
+        if self.pictures:
+            parts += [markup.heading(self._pictures_title(), 3), *(picture.to_html() for picture in self.pictures)]
+        return "".join(parts)
+
+    def _by_class(self) -> str:
         parts = []
         for model in self.models[1:] or self.models:
             if len(model.classes) > 1:
@@ -191,8 +218,6 @@ class Evaluation(Result):
                 opened = " open" if len(model.classes) <= _MAX_ROWS else ""
                 parts += [markup.heading(self._classes_title(model, len(model.classes)), 3), self._chart(model)]
                 parts.append(f"<details{opened}><summary>All {len(model.classes):,} classes</summary>{table}</details>")
-        if self.pictures:
-            parts += [markup.heading(self._pictures_title(), 3), *(picture.to_html() for picture in self.pictures)]
         return "".join(parts)
 
     def _chart(self, model: ModelScore) -> str:
@@ -203,7 +228,7 @@ class Evaluation(Result):
         caption = [f"Lines are 95% intervals. In brackets, the labelled {self.unit}."]
         if len(shown) < len(model.classes):
             caption.append(f"The {len(shown)} of {len(model.classes):,} classes that changed most.")
-        title = f"Difference from {self.models[0].name}"
+        title = f"Difference in {self._title} from {self.models[0].name}"
         return intervals(title, [("all classes", model.difference), *rows], caption).to_html()
 
 

@@ -12,7 +12,7 @@ from trtkit.findings.terminal import plural
 from trtkit.vision.datasets import folders
 from trtkit.vision.datasets.dataset import MALFORMED, BadLabel, Dataset, Problem
 from trtkit.vision.images import Frame
-from trtkit.vision.scorer import Scorer
+from trtkit.vision.scorer import Scorer, usable
 from trtkit.vision.sources import frames, is_video
 from trtkit.vision.task import Scoring
 
@@ -21,12 +21,12 @@ _UNREADABLE = Problem("input-skipped", "warning", "left out {} that cannot be re
 
 @dataclass(frozen=True)
 class Entrant:
-    """One of the models that are evaluated."""
+    """One of the models that are evaluated, with a scorer for each metric that it is held to."""
 
     name: str
     path: str | None
     pipeline: Any
-    scorer: Scorer
+    scorers: list[Scorer]
 
 
 class Run:
@@ -50,14 +50,18 @@ class Run:
                 dataset.problems.add(MALFORMED, bad.where, bad.reason)
             else:
                 for entrant in self.entrants:
-                    entrant.scorer.add(self.scoring.predict(entrant.pipeline, frame), truth)
+                    result = self.scoring.predict(entrant.pipeline, frame)
+                    for scorer in entrant.scorers:
+                        scorer.add(result, truth)
                 self.scored.append(index)
             progress(index + 1, len(dataset.images))
         if 2 * len(self.scored) < total:
             code = "dataset-invalid" if 2 * self._unreadable > self.left_out else "labels-malformed"
             message = f"{self.left_out:,} of {plural(total, 'image')} cannot be scored, which is too many to leave out"
             raise dataset.refuse(code, message, where=str(dataset.location))
-        if not self.entrants[0].scorer.labelled():
+        for entrant in self.entrants:
+            entrant.scorers[:] = usable(entrant.scorers)
+        if not self.entrants[0].scorers:
             message = f"nothing is labelled in any of the {plural(len(self.scored), 'image')}"
             raise dataset.refuse("labels-empty", message, where=str(dataset.location))
 

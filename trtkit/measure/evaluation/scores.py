@@ -5,9 +5,10 @@ The interval is a paired bootstrap: the images are drawn with replacement, and a
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,10 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class ModelScore:
-    """One model's accuracy. `score` is the first of its `metrics`, and the first model has no `difference`."""
+    """One model's accuracy. `score` is the first of its `metrics`, and the first model has no `difference`.
+
+    `further` has the same for each other metric that the models are compared by, such as that of masks, by its key.
+    """
 
     name: str
     path: str | None
@@ -71,10 +75,20 @@ class ModelScore:
     metrics: dict[str, float]
     difference: Difference | None
     classes: list[ClassScore]
+    further: dict[str, ModelScore] = field(default_factory=dict)
 
     @property
     def score(self) -> float:
         return next(iter(self.metrics.values()))
+
+    def compared(self) -> dict[str, ModelScore]:
+        """The score by each metric that the models are compared by, starting with this one."""
+        return {next(iter(self.metrics)): self, **self.further}
+
+    def alone(self) -> ModelScore:
+        """Without the `further` metrics."""
+        others = {key for score in self.further.values() for key in score.metrics}
+        return replace(self, metrics={key: self.metrics[key] for key in self.metrics if key not in others}, further={})
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -82,9 +96,13 @@ class ModelScore:
             "name": self.name,
             "backend": self.backend,
             "metrics": dict(self.metrics),
-            "difference": self.difference and self.difference.to_dict(),
-            "classes": [item.to_dict() for item in self.classes],
+            **self._comparison(),
+            "further": {key: score._comparison() for key, score in self.further.items()},
         }
+
+    def _comparison(self) -> dict[str, Any]:
+        difference = self.difference and self.difference.to_dict()
+        return {"difference": difference, "classes": [item.to_dict() for item in self.classes]}
 
 
 def signed(value: float) -> str:
@@ -95,14 +113,31 @@ def signed(value: float) -> str:
 def model_scores(
     entrants: Sequence[Entrant], classes: Classes, seed: int, progress: Callable[[float], None]
 ) -> list[ModelScore]:
-    scorers = [entrant.scorer for entrant in entrants]
+    def advance(place: int, done: float) -> None:
+        progress((place + done) / len(entrants[0].scorers))
+
+    by_metric = [
+        _scores(entrants, scorers, classes, differences(scorers, seed, functools.partial(advance, place)))
+        for place, scorers in enumerate(zip(*(entrant.scorers for entrant in entrants), strict=True))
+    ]
+    scores = []
+    for main, *others in zip(*by_metric, strict=True):
+        metrics = {key: value for score in (main, *others) for key, value in score.metrics.items()}
+        scores.append(replace(main, metrics=metrics, further={next(iter(score.metrics)): score for score in others}))
+    return scores
+
+
+def _scores(
+    entrants: Sequence[Entrant], scorers: Sequence[Scorer], classes: Classes, changes: list[list[Difference]]
+) -> list[ModelScore]:
+    """Each model's, by one metric."""
     labelled, scores = scorers[0].labelled(), []
-    for entrant, found in zip(entrants, [None, *differences(scorers, seed, progress)], strict=True):
+    for entrant, scorer, found in zip(entrants, scorers, [None, *changes], strict=True):
         whole, *by_class = itertools.islice(found or itertools.repeat(None), 1 + len(labelled))
-        rows = zip(labelled.items(), entrant.scorer.unweighted()[1].tolist(), by_class, strict=True)
+        rows = zip(labelled.items(), scorer.unweighted()[1].tolist(), by_class, strict=True)
         per_class = [ClassScore(classes.name(number), count, score, change) for (number, count), score, change in rows]
         backend = entrant.pipeline.backend
-        scores.append(ModelScore(entrant.name, entrant.path, backend, entrant.scorer.metrics(), whole, per_class))
+        scores.append(ModelScore(entrant.name, entrant.path, backend, scorer.metrics(), whole, per_class))
     return scores
 
 

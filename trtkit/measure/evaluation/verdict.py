@@ -15,7 +15,8 @@ _MAX_CLASSES = 5
 
 
 def findings(models: Sequence[ModelScore], scorers: Sequence[Scorer], max_drop: float | None) -> Iterator[Finding]:
-    first, title = models[0], next(iter(scorers[0].titles.values()))
+    """For one metric, with each model's score and scorer."""
+    first, title = models[0], scorers[0].title
     for model, scorer in zip(models, scorers, strict=True):
         if scorer.invalid:
             message = f"{model.name} gave NaN or infinity for {plural(scorer.invalid, 'image')}, scored as wrong"

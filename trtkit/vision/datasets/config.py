@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -52,6 +54,23 @@ class Config:
         if names and (count := self.keys.get("nc", str(len(names)))) != str(len(names)):
             raise self.invalid(f"has `nc: {count}`, but {plural(len(names), 'class name')}")
         return names
+
+    def keypoint_shape(self) -> tuple[int, int]:
+        """The points of a pose and the values of each; zeros if the data has none."""
+        shape = self.keys.get("kpt_shape", ["0", "0"])
+        if not isinstance(shape, list) or len(shape) != 2 or not all(str(side).isdecimal() for side in shape):
+            raise self.invalid("has a `kpt_shape` that is not two whole numbers")
+        return int(shape[0]), int(shape[1])
+
+    def sigmas(self, points: int) -> tuple[float, ...]:
+        """How far each keypoint may stray; empty if the file does not say."""
+        if not (given := self.keys.get("kpt_oks_sigmas")):
+            return ()
+        with contextlib.suppress(TypeError, ValueError):
+            sigmas = tuple(map(float, given if isinstance(given, list) else ()))
+            if len(sigmas) == points and all(0 < sigma < math.inf for sigma in sigmas):
+                return sigmas
+        raise self.invalid(f"has `kpt_oks_sigmas` that are not {plural(points, 'positive number')}")
 
     def sources(self, wanted: str | None, problems: Problems) -> list[Path]:
         """The folders, lists and images that make up a split."""

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import array
 import collections
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from trtkit.findings import failure
 from trtkit.vision.detect.result import Detections
+from trtkit.vision.detect.true_boxes import TrueBoxes
 from trtkit.vision.scorer import Scorer
 
 SHOWN_CONFIDENCE = 0.25  # an image's own score counts the boxes above this, which are also those that are drawn
@@ -26,20 +26,9 @@ _RECORD = np.dtype([("score", "f4"), ("image", "i4"), ("hit", "u2"), ("ignored",
 _MAX_CELLS = 1 << 18  # of a table of weights by detections
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class TrueBoxes:
-    """One image's labels: (n, 4) corners in its upright pixels, their classes, and which of them mark crowds."""
-
-    boxes: np.ndarray
-    class_ids: np.ndarray
-    crowds: np.ndarray
-
-    @classmethod
-    def of(cls, detections: Detections) -> TrueBoxes:
-        return cls(detections.boxes, detections.class_ids, np.zeros(len(detections), bool))
-
-
 class BoxScorer(Scorer):
+    """Matches by the IoU of boxes. The scorers of the other heads replace `overlaps` and `countable`."""
+
     titles: ClassVar[dict[str, str]] = {"map50_95": "mAP50-95", "map50": "mAP50"}
     unit, image_metric = ("box", "boxes"), "F1"
 
@@ -49,17 +38,29 @@ class BoxScorer(Scorer):
         self._box_images: dict[int, array.array[int]] = {}  # by class, the image of each labelled box
         self._curves: list[_Curve] = []
 
+    def overlaps(self, found: Detections, truth: TrueBoxes) -> np.ndarray:
+        """From 0 to 1, for each detection and label of one class."""
+        from pycocotools import mask
+
+        return mask.iou(_corner_and_size(found.boxes), _corner_and_size(truth.boxes), truth.crowds.astype(np.uint8))
+
+    def countable(self, truth: TrueBoxes) -> np.ndarray:
+        """The labels that are to be found. A detection that matches one of the others is neither right nor wrong."""
+        return ~truth.crowds
+
     def add(self, result: Detections, truth: TrueBoxes) -> None:
         image, classes = len(self.image_scores), self.renumber(result.class_ids)
         records = np.zeros(len(result), _RECORD)
         records["score"], records["image"] = result.scores, image
         for number in np.intersect1d(classes, truth.class_ids).tolist():
-            found, true = np.flatnonzero(classes == number), truth.class_ids == number
-            matches = _match(result.boxes[found], result.scores[found], truth.boxes[true], truth.crowds[true])
+            found, true = np.flatnonzero(classes == number), truth.only(truth.class_ids == number)
+            matches = _match(
+                self.overlaps(result[found], true), result.scores[found], self.countable(true), true.crowds
+            )
             records["hit"][found], records["ignored"][found] = matches
         for number in np.unique(classes).tolist():
             self._records[number] += records[classes == number].tobytes()
-        objects = truth.class_ids[~truth.crowds].tolist()
+        objects = truth.class_ids[self.countable(truth)].tolist()
         for number in objects:
             self._box_images.setdefault(number, array.array("i")).append(image)
         self.image_scores.append(_f1(records[records["score"] > SHOWN_CONFIDENCE], len(objects)))
@@ -73,7 +74,7 @@ class BoxScorer(Scorer):
 
     def metrics(self) -> dict[str, float]:
         precisions = self._average_precisions(np.ones((1, len(self.image_scores)), np.int32))[0]
-        return {"map50_95": float(precisions.mean()), "map50": float(precisions[:, 0].mean())}
+        return dict(zip(self.titles, (float(precisions.mean()), float(precisions[:, 0].mean())), strict=True))
 
     def weighted(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         classes = self._average_precisions(weights).mean(axis=2)
@@ -130,17 +131,17 @@ class _Curve:
         return np.where(labelled > 0, found, np.nan)
 
 
-def _match(boxes: np.ndarray, scores: np.ndarray, true: np.ndarray, crowds: np.ndarray) -> np.ndarray:
-    """For each detection of one class, the thresholds at which it is a hit, and those at which it is in a crowd."""
-    from pycocotools import cocoeval, mask
+def _match(overlaps: np.ndarray, scores: np.ndarray, countable: np.ndarray, crowds: np.ndarray) -> np.ndarray:
+    """For each detection of one class, the thresholds at which it is a hit, and those at which it is ignored."""
+    from pycocotools import cocoeval
 
-    flags = np.zeros((2, len(boxes)), np.uint16)
-    ious = np.nan_to_num(mask.iou(_corner_and_size(boxes), _corner_and_size(true), crowds.astype(np.uint8)))
+    flags, ious = np.zeros((2, len(scores)), np.uint16), np.nan_to_num(overlaps)
     near = np.flatnonzero(ious.max(axis=1) >= 0.5)  # the rest cannot match, and the matching is a Python loop
     if not len(near):
         return flags
     near = near[np.argsort(-scores[near], kind="stable")]
-    labels = [{"id": n, "area": 0, "ignore": crowd, "iscrowd": crowd} for n, crowd in enumerate(crowds.tolist(), 1)]
+    kinds = enumerate(zip(countable.tolist(), crowds.tolist(), strict=True), 1)
+    labels = [{"id": n, "area": 0, "ignore": not counts, "iscrowd": crowd} for n, (counts, crowd) in kinds]
     found = [{"id": n, "area": 0, "score": score} for n, score in enumerate(scores[near].tolist(), 1)]
     matcher = cocoeval.COCOeval(iouType="bbox")
     matcher._gts, matcher._dts, matcher.ious = {(0, 0): labels}, {(0, 0): found}, {(0, 0): ious[near]}

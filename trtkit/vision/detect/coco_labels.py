@@ -1,4 +1,4 @@
-"""Boxes in a COCO JSON file."""
+"""Labels in a COCO JSON file."""
 
 from __future__ import annotations
 
@@ -16,27 +16,30 @@ from trtkit import files
 from trtkit.findings import TrtkitError, failure
 from trtkit.vision.datasets import folders
 from trtkit.vision.datasets.dataset import UNLABELLED, BadLabel, Dataset, Problem, Problems, listed
-from trtkit.vision.datasets.orientation import TURNED, quarter_turn
-from trtkit.vision.detect.average_precision import TrueBoxes
+from trtkit.vision.datasets.orientation import TURNED, quarter_turn, turned_points
+from trtkit.vision.detect import coco_shapes
+from trtkit.vision.detect.true_boxes import Head, TrueBoxes
 from trtkit.vision.images import Frame
 
 _KEPT = {"images", "annotations", "categories", "id", "name", "supercategory", "file_name", "width", "height"}
 _KEPT |= {"image_id", "category_id", "bbox", "iscrowd"}
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 _EMPTY = Problem("labels-empty", "note", "scored {} without annotations as having no objects")
+_OTHER_POINTS = Problem("head-not-scored", "warning", "passed over {} with another number of keypoints", "annotation")
 _STRAY = Problem("labels-malformed", "warning", "left out {} of an image that is not listed", "annotation")
 
 
 class CocoDataset(Dataset):
     format = "COCO JSON"
 
-    def __init__(self, path: Path, problems: Problems) -> None:
-        self.location, self.problems = path, problems
+    def __init__(self, path: Path, problems: Problems, head: Head) -> None:
+        self.location, self.problems, self._head = path, problems, head
         images, annotations, categories = self._read()
         numbers = self._read_categories(categories, {_key(item.get("category_id")) for item in annotations})
         places = {_key(image["id"]): place for place, image in enumerate(images)}
         self._sizes = [(image.get("height"), image.get("width")) for image in images]
         self._rows = [array.array("d") for _ in images]  # x1, y1, x2, y2, class and crowd of each box
+        self._shapes: dict[int, list[tuple[int, dict[str, Any]]]] = {}  # by image, each annotation with its number
         self._bad: dict[int, BadLabel] = {}
         for count, annotation in enumerate(annotations):
             where, place = f"{path}, annotations[{count}]", places.get(_key(annotation.get("image_id")))
@@ -47,6 +50,8 @@ class CocoDataset(Dataset):
                 self._rows[place].extend(_row(annotation, numbers))
             except ValueError as problem:
                 self._bad.setdefault(place, BadLabel(where, f"{problem}, for {images[place]['file_name']}"))
+            if head.name != "boxes":
+                self._shapes.setdefault(place, []).append((count, annotation))
         self.images = self._locate([folders.portable(image["file_name"]) for image in images])
 
     def truth(self, index: int, frame: Frame) -> TrueBoxes:
@@ -54,21 +59,28 @@ class CocoDataset(Dataset):
             raise self._bad[index]
         image, rows = self.images[index], np.array(self._rows[index]).reshape(-1, 6)
         boxes, (height, width) = rows[:, :4], frame.size
-        stated = tuple(map(_number, self._sizes[index]))
+        stated, flips = tuple(map(_number, self._sizes[index])), None
         if not len(rows):
             self.problems.add(_EMPTY, image)
         elif stated != frame.size and all(side > 0 for side in stated):
             if stated != (width, height) or (flips := quarter_turn(image)) is None:
                 reason = f"it is {width}x{height}, but was labelled as {stated[1]:g}x{stated[0]:g}"
                 raise BadLabel(image, reason)
-            boxes = boxes[:, [1, 0, 3, 2]]
-            for axis, side in enumerate((width, height)):
-                if flips[axis]:
-                    boxes[:, [axis, axis + 2]] = side - boxes[:, [axis + 2, axis]]
+            boxes = np.sort(turned_points(boxes.reshape(-1, 2, 2), flips, frame.size), axis=1).reshape(-1, 4)
             self.problems.add(TURNED, image)
         if len(rows) and boxes.max() <= 1 < min(frame.size):
             raise BadLabel(image, "its boxes are fractions of the image, but COCO's are in pixels")
-        return TrueBoxes(boxes, rows[:, 4].astype(np.int64), rows[:, 5] > 0)
+        shapes = []
+        for box, (count, annotation) in zip(boxes, self._shapes.get(index, ()), strict=False):
+            where = f"{self.location}, annotations[{count}]"
+            try:
+                shapes.append(coco_shapes.shape(annotation, self._head, box, frame.size, flips))
+            except coco_shapes.OtherPoints as problem:
+                self.problems.add(_OTHER_POINTS, where, str(problem))
+                shapes.append(None)
+            except ValueError as problem:
+                raise BadLabel(where, f"{problem}, for {image.name}") from None
+        return TrueBoxes(boxes, rows[:, 4].astype(np.int64), rows[:, 5] > 0, shapes)
 
     def _invalid(self, problem: str, **details: str) -> TrtkitError:
         return failure(
@@ -76,9 +88,11 @@ class CocoDataset(Dataset):
         )
 
     def _read(self) -> list[list[dict[str, Any]]]:
-        try:  # the outlines are most of a file, so they are dropped as it is parsed
+        kept = _KEPT | coco_shapes.KEYS[self._head.name]
+        try:  # the outlines are most of a file, so they are dropped or packed as it is parsed
             content = json.loads(
-                files.read_text(self.location), object_hook=lambda item: {key: item[key] for key in _KEPT & item.keys()}
+                files.read_text(self.location),
+                object_hook=lambda item: {key: coco_shapes.packed(key, item[key]) for key in kept & item.keys()},
             )
         except (ValueError, RecursionError) as problem:
             where = f"{self.location}:{getattr(problem, 'lineno', 1)}"
@@ -134,11 +148,12 @@ class CocoDataset(Dataset):
         raise self._invalid("lists images that were not found", evidence=evidence, help="put it beside the images")
 
 
-def coco_file(folder: Path, split: str | None, problems: Problems) -> Path | None:
+def coco_file(folder: Path, split: str | None, problems: Problems, head: Head) -> Path | None:
     """The COCO file of a split: in the folder, in its `annotations`, or in the split's own folder."""
     for place in filter(None, (folders.subfolder(folder, "annotations"), folder)):
         names = [path.name for path in folders.entries(place) if path.suffix.lower() == ".json"]
-        names = [name for name in names if not name.startswith(_OTHER_TASKS)]
+        poses = [name for name in names if head.name == "pose" and "keypoints" in name.lower()]
+        names = poses or [name for name in names if not name.startswith(_OTHER_TASKS)]
         if chosen := folders.choose_split(names, split, place, problems):
             return place / chosen
         names = [name for name in names if "coco" in name.lower() or "annotations" in name.lower()] or names
@@ -148,7 +163,7 @@ def coco_file(folder: Path, split: str | None, problems: Problems) -> Path | Non
         if names and not split:
             return place / names[0]
     inner = folders.split_folder(folder, split, problems)
-    return coco_file(inner, None, problems) if inner else None
+    return coco_file(inner, None, problems, head) if inner else None
 
 
 def _key(value: Any) -> str:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import itertools
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from trtkit.findings import TrtkitError
+from trtkit.findings import TrtkitError, note, warning
 from trtkit.vision.datasets import folders
 from trtkit.vision.datasets.config import Config, beside_images, config_above, images_in
 from trtkit.vision.datasets.dataset import ORPHANED, BadLabel, Dataset, Problem
-from trtkit.vision.detect.average_precision import TrueBoxes
 from trtkit.vision.detect.result import Detections
+from trtkit.vision.detect.true_boxes import Head, TrueBoxes
 from trtkit.vision.images import Frame
 
 _SLACK = 0.01  # how far rounding may take a coordinate out of the image
+_REACH = 1.0  # how far a keypoint, or the corner of an oriented box, may lie outside it
+_SAMPLED_LINES = 100
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MISSING = Problem(
@@ -29,10 +37,18 @@ _EMPTY = Problem("labels-empty", "note", "scored {} with an empty label file as 
 _REPEATED = Problem("labels-interpreted", "note", "dropped repeated boxes from {}", "label file")
 
 
+class _Row(NamedTuple):
+    corners: tuple[float, ...]
+    score: float
+    number: float
+    polygon: tuple[float, ...]
+    keypoints: tuple[float, ...]
+
+
 class YoloDataset(Dataset):
     format = "YOLO labels"
 
-    def __init__(self, data: Path | Config, split: str | None, classes: int | None) -> None:
+    def __init__(self, data: Path | Config, split: str | None, classes: int | None, head: Head) -> None:
         super().__init__()
         if isinstance(data, Config):
             self.location, sources = data.path, data.sources(split, self.problems)
@@ -55,21 +71,68 @@ class YoloDataset(Dataset):
             message = f"`{config.path.name}` has `nc: {count}` and no `names`, but the model's classes number {classes}"
             raise self.refuse("classes-differ", message, help="add `names`, so that the classes can be matched")
         self._classes = len(self.names) or classes
-        self._keypoint_values = _keypoint_values(config) if config else 0
+        self._head, self._keypoint_shape = head, config.keypoint_shape() if config else (0, 0)
+        if head.name == "pose":
+            self._settle_keypoints(config)
         self._report_orphans(sources)
 
     def truth(self, index: int, frame: Frame) -> TrueBoxes:
         path = label_file(self.images[index])
         if not folders.exists(path):
             self.problems.add(_MISSING, self.images[index])
-            return TrueBoxes.of(Detections.from_rows(np.zeros((0, 6))))
-        found = read_boxes(path, frame.size, self._classes, self._keypoint_values)
-        first = np.sort(np.unique(np.column_stack([found.boxes, found.class_ids]), axis=0, return_index=True)[1])
-        if not len(found):
+            return TrueBoxes.of(_boxes([], frame.size))
+        points, values = self._keypoint_shape
+        lines = _lines(path)
+        rows, shapes = {}, []
+        for where, line in lines:
+            with _blamed(where, line):
+                row = _row(line, self._classes, points * values, _REACH if self._head.name == "obb" else _SLACK)
+                key = (row.corners, row.number) if self._head.name == "boxes" else row
+                if key not in rows:
+                    rows[key] = row
+                    shapes.append(self._shape(row, frame.size))
+        if not rows:
             self.problems.add(_EMPTY, path)
-        elif len(first) < len(found):
+        elif len(rows) < len(lines):
             self.problems.add(_REPEATED, path)
-        return TrueBoxes.of(found[first])
+        return TrueBoxes.of(_boxes(list(rows.values()), frame.size), shapes)
+
+    def _shape(self, row: _Row, size: tuple[int, int]) -> Any:
+        if row.polygon and self._head.name == "pose" and (count := math.prod(self._keypoint_shape)):
+            raise ValueError(f"a box has 5 numbers and a pose {5 + count}, but this has {1 + len(row.polygon)}")
+        if row.polygon:
+            return self._head.outlined([np.reshape(row.polygon, (-1, 2)) * size[::-1]], size)
+        if not row.keypoints or self._keypoint_shape[0] != self._head.points:
+            return None
+        points = np.reshape(row.keypoints, self._keypoint_shape)
+        if points.shape[1] == 3 and not 0 <= points[:, 2].min() <= points[:, 2].max() <= 2:
+            raise ValueError("a keypoint is x, y and a visibility of 0, 1 or 2")
+        labelled = points[:, 2] > 0 if points.shape[1] == 3 else (points >= 0).all(axis=1)
+        if (np.abs(points[labelled, :2] - 0.5) > 0.5 + _REACH).any():
+            raise ValueError("keypoints are fractions of the image, from 0 to 1")
+        return self._head.posed(points[:, :2] * size[::-1], labelled, np.multiply(row.corners, size[::-1] * 2))
+
+    def _settle_keypoints(self, config: Config | None) -> None:
+        ours, (theirs, values) = self._head.points, self._keypoint_shape
+        if config and theirs == ours:
+            if values not in (2, 3):
+                raise config.invalid(f"has a `kpt_shape` with {values} values for each point, and not 2 or 3")
+            self._head = replace(self._head, sigmas=config.sigmas(ours))
+        elif theirs:
+            message = f"the labels have {theirs} keypoints and the model {ours}, so they cannot be paired"
+            self.problems.report(warning("head-not-scored", message, where=str(self.location)))
+        elif lengths := collections.Counter(itertools.islice(self._line_lengths(), _SAMPLED_LINES)):
+            # A polygon can have as many numbers, but not on most lines.
+            length, count = lengths.most_common(1)[0]
+            if length in (5 + 2 * ours, 5 + 3 * ours) and 2 * count > lengths.total():
+                self._keypoint_shape = ours, (length - 5) // ours
+                message = f"there is no `kpt_shape`, so it was taken to be {list(self._keypoint_shape)}"
+                self.problems.report(note("labels-interpreted", message, where=str(self.location)))
+
+    def _line_lengths(self) -> Iterator[int]:
+        for path in filter(folders.exists, map(label_file, self.images)):
+            with contextlib.suppress(BadLabel, ValueError):  # reported when its image is scored
+                yield from (len(_numbers(line)) for _, line in _lines(path))
 
     def _image_folder(self, root: Path, split: str | None) -> Path:
         top = folders.subfolder(root, "images") or root
@@ -107,19 +170,33 @@ def read_boxes(
 
     A polygon gives the box around it. With `scored`, each line ends with a confidence.
     """
+    rows = []
+    for where, line in _lines(path):
+        with _blamed(where, line):
+            rows.append(_row(line, classes, keypoint_values, _SLACK, scored=scored))
+    return _boxes(rows, size)
+
+
+def _lines(path: Path) -> list[tuple[str, str]]:
+    """The place and text of each line that is no comment."""
     try:
         lines = folders.text_lines(path)
     except TrtkitError as problem:
         raise BadLabel(path, problem.report[0].message) from None
-    rows = []
-    for number, line in lines:
-        try:
-            if values := _numbers(line):
-                score = values.pop() if scored else 1
-                rows.append([*_corners(values[1:], keypoint_values), score, _class(values[0], classes)])
-        except ValueError as problem:
-            raise BadLabel(f"{path}:{number}", f"{problem}, in `{line[:60]}`") from None
-    return Detections.from_rows(np.reshape(rows, (-1, 6)) * [*size[::-1] * 2, 1, 1])
+    return [(f"{path}:{number}", line) for number, line in lines if line.partition("#")[0].strip("; \t")]
+
+
+@contextlib.contextmanager
+def _blamed(where: str, line: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as problem:
+        raise BadLabel(where, f"{problem}, in `{line[:60]}`") from None
+
+
+def _boxes(rows: Sequence[_Row], size: tuple[int, int]) -> Detections:
+    table = np.reshape([[*row.corners, row.score, row.number] for row in rows], (-1, 6))
+    return Detections.from_rows(table * [*size[::-1] * 2, 1, 1])
 
 
 def _numbers(line: str) -> list[float]:
@@ -140,24 +217,22 @@ def _class(value: float, classes: int | None) -> float:
     return value
 
 
-def _corners(values: list[float], keypoint_values: int) -> list[float]:
-    if keypoint_values and len(values) == 4 + keypoint_values:
-        values = values[:4]
-    if len(values) < 4 or len(values) % 2:
-        raise ValueError(f"a box has 5 numbers and a polygon 7, 9 or more, but this has {len(values) + 1}")
-    if min(values) < -_SLACK or max(values) > 1 + _SLACK:
+def _row(line: str, classes: int | None, keypoint_values: int, slack: float, *, scored: bool = False) -> _Row:
+    values = _numbers(line)
+    score = values.pop() if scored else 1
+    place, keypoints = tuple(values[1:]), tuple(values[5:])
+    if keypoint_values and len(keypoints) == keypoint_values:
+        place = place[:4]
+    if len(place) < 4 or len(place) % 2:
+        other = f"a pose {5 + keypoint_values}" if keypoint_values else "a polygon 7, 9 or more"
+        raise ValueError(f"a box has 5 numbers and {other}, but this has {len(values)}")
+    slack = slack if len(place) > 4 else _SLACK
+    if min(place) < -slack or max(place) > 1 + slack:
         raise ValueError("coordinates are fractions of the image, from 0 to 1")
-    if len(values) > 4:
-        return [min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])]
-    x, y, width, height = values
+    number = _class(values[0], classes)
+    if len(place) > 4:
+        return _Row((min(place[::2]), min(place[1::2]), max(place[::2]), max(place[1::2])), score, number, place, ())
+    x, y, width, height = place
     if min(width, height) < 0:
         raise ValueError("the width or height is negative")
-    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
-
-
-def _keypoint_values(config: Config) -> int:
-    """How many numbers follow each box in a pose data set."""
-    shape = config.keys.get("kpt_shape", ["0", "0"])
-    if not isinstance(shape, list) or len(shape) != 2 or not all(str(side).isdecimal() for side in shape):
-        raise config.invalid("has a `kpt_shape` that is not two whole numbers")
-    return int(shape[0]) * int(shape[1])
+    return _Row((x - width / 2, y - height / 2, x + width / 2, y + height / 2), score, number, (), keypoints)
