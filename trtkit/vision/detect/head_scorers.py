@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from trtkit.graph.outputs.oriented import gaussians, probiou
 from trtkit.vision.detect import run_lengths
 from trtkit.vision.detect.average_precision import BoxScorer
 from trtkit.vision.detect.outlines import rectangle_corners
@@ -80,7 +81,7 @@ class OrientedScorer(ShapeScorer):
 
     def shape_overlaps(self, found: Detections, truth: TrueBoxes) -> np.ndarray:
         assert found.oriented is not None
-        return probabilistic_iou(found.oriented.astype(np.float64), np.array(truth.shapes))
+        return probiou(gaussians(found.oriented.astype(np.float64))[..., None], gaussians(np.array(truth.shapes)))
 
 
 class UprightScorer(ShapeScorer):
@@ -100,7 +101,3 @@ def _similarity(points: np.ndarray, pose: Pose, box: np.ndarray) -> np.ndarray:
     offsets = points - (pose.points if labelled else points.clip(2 * box[:2] - box[2:], 2 * box[2:] - box[:2]))
     each = np.exp(-np.square(offsets).sum(axis=2) / np.square(2 * pose.sigmas) / (pose.area + np.spacing(1)) / 2)
     return each[:, pose.labelled | ~labelled].mean(axis=1)
-
-
-def probabilistic_iou(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    raise NotImplementedError
