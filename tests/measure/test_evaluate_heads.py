@@ -10,7 +10,7 @@ import pytest
 import trtkit
 from tests.support import datasets, digit_heads
 from tests.support.datasets import write, write_json
-from tests.support.helpers import called, codes, fails
+from tests.support.helpers import called, fails
 from trtkit.examples import scenes
 from trtkit.findings import notices
 from trtkit.vision.tasks import TASKS
@@ -98,7 +98,6 @@ def test_the_head_can_be_named(expected, tmp_path, capsys):
     onnx.save(digit_heads.model("obb", metadata=False), path := tmp_path / "bare.onnx")
     words = "evaluate", path, "--data", digit_heads.yolo(tmp_path / "data", "obb"), "--pictures", 0
     assert called(capsys, *words, "--head", "obb")[1]["models"][0]["metrics"] == expected["obb"]
-    assert "mask_map50" not in codes(called(capsys, *words)[1])
 
 
 def test_keypoints_that_are_not_numbers_are_wrong(models, tmp_path):

@@ -114,7 +114,7 @@ def named(path, names):
 
 def then(path, op, constant, **attributes):
     """The model with one more node on its output, such as `Add` of a bias."""
-    model = onnx.load(path)
+    model = path if isinstance(path, onnx.ModelProto) else onnx.load(path)
     output = model.graph.output[0].name
     for node in model.graph.node:
         node.output[:] = ["unchanged" if name == output else name for name in node.output]

@@ -11,7 +11,7 @@ from trtkit.render.picture import Picture
 
 @style.applied()
 def intervals(title: str, rows: Sequence[tuple[str, Difference]], caption: Sequence[str]) -> Picture:
-    """The first row is the whole set."""
+    """The first row stands out: it is the whole set, or the first metric."""
     axes = charts.row_axes([name for name, _ in rows], extra_height=22)
     axes.axvline(0, color="black", linewidth=1)
     texts = []

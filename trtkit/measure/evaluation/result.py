@@ -205,7 +205,7 @@ class Evaluation(Result):
         return markup.verdict(tone, self.headline(), self._source()) + table + markup.paragraph(f"Run: {backends}.")
 
     def _details(self) -> str:
-        parts = [view._by_class() for view in self._by_metric()]
+        parts = [*map(self._metrics_chart, self.models[1:]), *(view._by_class() for view in self._by_metric())]
         if self.pictures:
             parts += [markup.heading(self._pictures_title(), 3), *(picture.to_html() for picture in self.pictures)]
         return "".join(parts)
@@ -219,6 +219,11 @@ class Evaluation(Result):
                 parts += [markup.heading(self._classes_title(model, len(model.classes)), 3), self._chart(model)]
                 parts.append(f"<details{opened}><summary>All {len(model.classes):,} classes</summary>{table}</details>")
         return "".join(parts)
+
+    def _metrics_chart(self, model: ModelScore) -> str:
+        rows = [(self.titles[key], score.difference) for key, score in model.compared().items() if score.difference]
+        title = f"Difference of {model.name} from {self.models[0].name}"
+        return intervals(title, rows, ["Lines are 95% intervals."]).to_html() if len(rows) > 1 else ""
 
     def _chart(self, model: ModelScore) -> str:
         shown = [model.classes[number] for number in self._notable_classes(model, _MAX_CHART_ROWS)]

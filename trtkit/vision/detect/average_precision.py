@@ -54,9 +54,8 @@ class BoxScorer(Scorer):
         records["score"], records["image"] = result.scores, image
         for number in np.intersect1d(classes, truth.class_ids).tolist():
             found, true = np.flatnonzero(classes == number), truth.only(truth.class_ids == number)
-            matches = _match(
-                self.overlaps(result[found], true), result.scores[found], self.countable(true), true.crowds
-            )
+            overlaps = self.overlaps(result[found], true)
+            matches = _match(overlaps, result.scores[found], self.countable(true), true.crowds)
             records["hit"][found], records["ignored"][found] = matches
         for number in np.unique(classes).tolist():
             self._records[number] += records[classes == number].tobytes()
