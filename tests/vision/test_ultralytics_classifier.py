@@ -42,5 +42,4 @@ def test_probabilities_are_those_of_ultralytics(exported, photos):
         with trtkit.Classifier(exported, resize=resize) as classifier:
             found = np.array([classifier(path).probabilities for path in photos])
         errors[resize] = np.abs(found / expected - 1).max(axis=1)
-    print(errors)
     assert errors[None].max() < 1e-3 and errors["stretch"].min() > 0.1
