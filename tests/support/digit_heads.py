@@ -1,6 +1,6 @@
 """The digit detector with masks, keypoints or angles added, and labels for those that come from the true scenes.
 
-A digit's mask is its red ink, its keypoints lie at set places in its box, and its oriented box is a flattened, tilted one.
+A digit's mask is its red ink, its keypoints lie at set places in its box, and its oriented box is flattened and tilted.
 """
 
 import dataclasses
@@ -40,12 +40,11 @@ def model(head, *, faulty=False, metadata=True):
     graph.node.append(helper.make_node("Add", ["mixed", "bias"], ["output0"]))
     outputs = {"output0": (1, len(bias), _CANDIDATES)}
     if head == "masks":
-        redness = np.zeros((32, 3, 1, 9))
-        redness[0, :, 0, 8 if faulty else 4] = 1, 0, -1
+        redness = np.zeros((32, 3, 1, 7))
+        redness[0, :, 0, 5 if faulty else 3] = 1, 0, -1
         constants |= {"redness": redness, "level": np.full(32, -0.25)}
-        graph.node.append(helper.make_node("Conv", ["images", "redness", "level"], ["ink"], pads=[0, 4, 0, 4]))
-        graph.node.append(helper.make_node("AveragePool", ["ink"], ["output1"], kernel_shape=[4, 4], strides=[4, 4]))
-        outputs["output1"] = 1, 32, 40, 40
+        graph.node.append(helper.make_node("Conv", ["images", "redness", "level"], ["output1"], pads=[0, 3, 0, 3]))
+        outputs["output1"] = 1, 32, 160, 160
     graph.initializer.extend(numpy_helper.from_array(np.float32(value), name) for name, value in constants.items())
     del graph.output[:], graph.value_info[:]
     graph.output.extend(helper.make_tensor_value_info(name, 1, shape) for name, shape in outputs.items())
@@ -87,7 +86,8 @@ def yolo(root, head, count=8, values=3):
 
 
 def outlines(truth):
-    return [polygon + (0.5 if truth.masks is not None else 0) for polygon in truth.polygons]
+    """A mask's passes near the centres of its outermost pixels. Through them, rounding would decide what is inside."""
+    return [polygon + (0.45 if truth.masks is not None else 0) for polygon in truth.polygons]
 
 
 def coco(folder, head, count=8, form="polygons"):

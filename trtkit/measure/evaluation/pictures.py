@@ -73,9 +73,9 @@ class NotableImage:
 def notable_images(run: Run, classes: Classes, count: int) -> list[NotableImage]:
     """Those that changed most, or a single model's worst. They are run again, so that the first pass keeps none."""
     sizes = np.array([_changes(*scorers) for scorers in zip(*(item.scorers for item in run.entrants), strict=True)])
-    largest = sizes.max(axis=0)
+    largest, metrics = sizes.max(axis=0), sizes.argmax(axis=0).tolist()
     places = np.argsort(-largest, kind="stable")[: int(count)].tolist()
-    return [_draw(run, place, sizes[:, place].argmax(), classes) for place in places if largest[place] > _MIN_CHANGE]
+    return [_draw(run, place, metrics[place], classes) for place in places if largest[place] > _MIN_CHANGE]
 
 
 def _changes(first: Scorer, *others: Scorer) -> np.ndarray:

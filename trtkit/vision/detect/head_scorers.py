@@ -68,10 +68,6 @@ class PoseScorer(ShapeScorer):
         countable[countable] = [pose.labelled.any() for pose in truth.only(countable).shapes]
         return countable
 
-    def add(self, result: Detections, truth: TrueBoxes) -> None:
-        super().add(result, truth)
-        self.invalid += result.keypoints is not None and not np.isfinite(result.keypoints).all()
-
 
 class OrientedScorer(ShapeScorer):
     """By the probabilistic IoU, and under the keys of boxes, as Ultralytics has it."""

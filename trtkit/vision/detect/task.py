@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from trtkit.graph.outputs.box_metric import MatchedBoxes
+from trtkit.graph.outputs.layout_table import HEADS
 from trtkit.graph.tensors import TensorSpec
 from trtkit.vision.detect.detector import DEFAULT_SIZE, Detector
 from trtkit.vision.detect.scoring import BoxScoring
@@ -26,7 +27,7 @@ class DetectTask(Task):
     input_options: ClassVar[Mapping[str, Any]] = {"resize": "letterbox", "code": "yolo-layout-unknown"}
 
     def recognises(self, image: TensorSpec, outputs: Sequence[TensorSpec], metadata: Mapping[str, Any]) -> bool:
-        return metadata.get("task") == "detect"
+        return metadata.get("task") in HEADS
 
     def placements(self, image_input: ImageInput, image: Size, max_side: int | None) -> list[tuple[Placement, Size]]:
         size = image_input.size(None, DEFAULT_SIZE)
@@ -36,6 +37,7 @@ class DetectTask(Task):
         """mAP ranks all boxes, so they come from a detector like this one that keeps the unconfident ones too."""
         settings = dataclasses.asdict(pipeline.selection) | dict(BoxScoring.settings)
         settings |= {"names": pipeline.names, "layout": pipeline.layout.name, "size": pipeline.size}
+        settings |= {"head": pipeline.head}
         with Detector(pipeline.runner, channels=pipeline.channels, recipe=pipeline.recipe, **settings) as detector:
             return super().score(detector, images, labels)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import itertools
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -86,7 +85,7 @@ class YoloDataset(Dataset):
         rows, shapes = {}, []
         for where, line in lines:
             with _blamed(where, line):
-                row = _row(line, self._classes, points * values, _REACH if self._head.name == "obb" else _SLACK)
+                row = _row(line, self._classes, points * values, self._head.name)
                 key = (row.corners, row.number) if self._head.name == "boxes" else row
                 if key not in rows:
                     rows[key] = row
@@ -98,8 +97,6 @@ class YoloDataset(Dataset):
         return TrueBoxes.of(_boxes(list(rows.values()), frame.size), shapes)
 
     def _shape(self, row: _Row, size: tuple[int, int]) -> Any:
-        if row.polygon and self._head.name == "pose" and (count := math.prod(self._keypoint_shape)):
-            raise ValueError(f"a box has 5 numbers and a pose {5 + count}, but this has {1 + len(row.polygon)}")
         if row.polygon:
             return self._head.outlined([np.reshape(row.polygon, (-1, 2)) * size[::-1]], size)
         if not row.keypoints or self._keypoint_shape[0] != self._head.points:
@@ -107,7 +104,7 @@ class YoloDataset(Dataset):
         points = np.reshape(row.keypoints, self._keypoint_shape)
         if points.shape[1] == 3 and not 0 <= points[:, 2].min() <= points[:, 2].max() <= 2:
             raise ValueError("a keypoint is x, y and a visibility of 0, 1 or 2")
-        labelled = points[:, 2] > 0 if points.shape[1] == 3 else (points >= 0).all(axis=1)
+        labelled = points[:, 2] > 0 if points.shape[1] == 3 else points.min(axis=1) >= 0
         if (np.abs(points[labelled, :2] - 0.5) > 0.5 + _REACH).any():
             raise ValueError("keypoints are fractions of the image, from 0 to 1")
         return self._head.posed(points[:, :2] * size[::-1], labelled, np.multiply(row.corners, size[::-1] * 2))
@@ -173,7 +170,7 @@ def read_boxes(
     rows = []
     for where, line in _lines(path):
         with _blamed(where, line):
-            rows.append(_row(line, classes, keypoint_values, _SLACK, scored=scored))
+            rows.append(_row(line, classes, keypoint_values, scored=scored))
     return _boxes(rows, size)
 
 
@@ -217,16 +214,16 @@ def _class(value: float, classes: int | None) -> float:
     return value
 
 
-def _row(line: str, classes: int | None, keypoint_values: int, slack: float, *, scored: bool = False) -> _Row:
+def _row(line: str, classes: int | None, keypoint_values: int, head: str = "boxes", *, scored: bool = False) -> _Row:
     values = _numbers(line)
     score = values.pop() if scored else 1
     place, keypoints = tuple(values[1:]), tuple(values[5:])
     if keypoint_values and len(keypoints) == keypoint_values:
         place = place[:4]
-    if len(place) < 4 or len(place) % 2:
+    if len(place) < 4 or len(place) % 2 or (len(place) > 4 and keypoint_values and head == "pose"):
         other = f"a pose {5 + keypoint_values}" if keypoint_values else "a polygon 7, 9 or more"
         raise ValueError(f"a box has 5 numbers and {other}, but this has {len(values)}")
-    slack = slack if len(place) > 4 else _SLACK
+    slack = _REACH if len(place) > 4 and head == "obb" else _SLACK
     if min(place) < -slack or max(place) > 1 + slack:
         raise ValueError("coordinates are fractions of the image, from 0 to 1")
     number = _class(values[0], classes)
