@@ -215,11 +215,12 @@ def test_an_object_with_only_a_box_counts_neither_way(head, models, tmp_path):
         corners = np.array(next(digit_heads.labels(head))[1].polygons)
         truth = trtkit.Detections(np.hstack([corners.min(axis=1), corners.max(axis=1)]), truth.scores, truth.class_ids)
     write(data / "labels/val/0.txt", "\n".join(datasets.yolo_lines(truth, image.shape)))
-    result = trtkit.evaluate(models[head], data, pictures=8)
+    result = trtkit.evaluate(models[head], data, pictures=8, confidence=0.5)  # above every stray detection
     (finding,) = result.report
     assert finding.code == "head-not-scored" and f"leaves out {len(truth)} of" in finding.message
     (data / "labels/val/0.txt").unlink(), (data / "images/val/0.png").unlink()
-    assert result.models[0].metrics[KEYS[head]] == pytest.approx(scores(models[head], data)[KEYS[head]])
+    without = trtkit.evaluate(models[head], data, pictures=0, confidence=0.5)
+    assert result.models[0].metrics[KEYS[head]] == pytest.approx(without.models[0].metrics[KEYS[head]])
 
 
 @pytest.mark.parametrize(
