@@ -33,7 +33,7 @@ from trtkit.findings.terminal import table
 from trtkit.vision.folders import image_files
 from trtkit.vision.images import read_image
 
-FILES, FRAMES, ROUNDS = 4096, 1200, 3
+FILES, FRAMES, ROUNDS = 4096, 900, 3
 PEER_ITEMS = 400  # Ultralytics' rate is steady long before this, so it is stopped there
 BUS = ASSETS / "bus.jpg"
 
@@ -88,7 +88,8 @@ def jpegs(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
         shutil.copyfile(photo, copies / f"{number}.jpg")
     theirs = peer_rate(arguments.detect, copies, folder)
     with trtkit.Detector(arguments.detect) as detector:
-        ours, on_cpu = rate(lambda: detector.stream(copies)), rate(lambda: detector.stream(copies, decoder="cpu"), 1)
+        ours = rate(lambda: detector.stream(copies))
+        on_cpu = rate(functools.partial(detector.stream, image_files(copies)[:PEER_ITEMS], decoder="cpu"), 1)
     yield "JPEG folder", f"{ours:,.0f}/s", f"Ultralytics {theirs:,.0f}/s", ours / theirs, 10
     yield "JPEG folder, decoded on the CPU", f"{on_cpu:,.0f}/s", f"Ultralytics {theirs:,.0f}/s", on_cpu / theirs, 0
 
@@ -106,7 +107,8 @@ def jpegs(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
 def videos(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
     import PyNvVideoCodec
 
-    clip = write_clip(folder / "clip.mp4", image_files(arguments.photos), FRAMES)
+    if not (clip := arguments.clip or folder / "clip.mp4").exists():
+        write_clip(clip, image_files(arguments.photos), FRAMES)
     copies = [shutil.copyfile(clip, folder / f"copy-{number}.mp4") for number in range(4)]
 
     def decoded() -> Iterator[Any]:
@@ -141,6 +143,7 @@ def main() -> int:
     parser.add_argument("photos", type=Path, help="a folder of COCO's JPEG files")
     for name in ("detect", "batch", "segment", "pose"):
         parser.add_argument(f"--{name}", type=Path, required=True, metavar="ENGINE")
+    parser.add_argument("--clip", type=Path, help="a 1080p H.264 file; by default one is made from the photos")
     parser.add_argument("--only", action="append", choices=jobs)
     arguments = parser.parse_args()
     rows = []

@@ -5,6 +5,8 @@ import onnx
 import onnx.parser
 from onnx import numpy_helper
 
+from tests.support import heads
+
 
 def model(text, opset=17, metadata=None, **weights):
     """From ONNX's text form, without its header. Keyword arrays become initializers."""
@@ -151,3 +153,18 @@ def transformer_block():
 def painter(shape="n, 3, h, w", kind="float"):
     """A three-class segmenter whose scores are the red, green and blue of each pixel."""
     return model(f"({kind}[{shape}] x) => ({kind}[{shape}] y) {{ y = Add(x, x) }}")
+
+
+def masked_detr():
+    """A DETR with a `pixel_mask`, whose boxes shrink with the share of the mask that is set."""
+    outputs = heads.queries("detr")
+    return model(
+        """(float[1, 3, 64, 64] pixel_values, int32[1, 16, 16] pixel_mask)
+            => (float[1, 100, 8] logits, float[1, 100, 4] pred_boxes) {
+            mean = ReduceMean<keepdims = 0>(pixel_values) nothing = Mul(mean, zero) logits = Add(scores, nothing)
+            mask = Cast<to = 1>(pixel_mask) share = ReduceMean<keepdims = 0>(mask) pred_boxes = Mul(boxes, share)
+        }""",
+        zero=np.float32(0),
+        scores=outputs["logits"],
+        boxes=outputs["pred_boxes"],
+    )

@@ -1,5 +1,6 @@
 """Streams through the GPU's decoders, against the same streams decoded on the CPU."""
 
+import gc
 import itertools
 import shutil
 import warnings
@@ -10,6 +11,7 @@ from PIL import Image
 
 import trtkit
 from benchmarks.clips import write_clip
+from tests.support.rtsp import RtspServer
 from tests.vision.test_detector_gpu import megabytes
 from trtkit.vision.codecs import jpeg, nvdec
 from trtkit.vision.codecs.decoders import usable
@@ -144,6 +146,28 @@ def test_four_videos_at_once_give_the_results_of_each(detector, clip, tmp_path):
     assert "<img" in results[-1].to_html()
     next(detector.stream(copies, interleave=True))  # one that is abandoned must not spoil anything
     assert [result.to_list() for result in detector.stream(clip)] == alone
+
+
+def test_a_stream_that_only_the_garbage_collector_frees(yolo_engine, detector, photos, clip):
+    for source in (photos, clip):
+        cycle = [trtkit.Detector(yolo_engine).stream(source)]
+        assert next(cycle[0]).decoder in (jpeg.NAME, nvdec.NAME)
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+    assert len(list(detector.stream(clip))) == 100
+
+
+def test_rtsp_is_decoded_on_the_gpu_through_a_cut(detector, clip):
+    with RtspServer(clip) as server, pytest.warns(trtkit.InputWarning, match="interrupted"):
+        results = detector.stream(server.url)
+        before = list(itertools.islice(results, 10))
+        server.cut()
+        after = list(itertools.islice(results, 20))
+        results.close()
+    indices = [result.index for result in before + after]
+    assert indices == sorted(set(indices)) and len(indices) == 30 and any(map(len, after))
+    assert {result.decoder for result in before + after} == {nvdec.NAME} and "<img" in after[-1].to_html()
 
 
 @pytest.mark.parametrize("kind", ["video", "jpeg"])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trtkit.cuda.driver import Context, check
+from trtkit.cuda.kernel_cache import cached
 from trtkit.cuda.streams import Stream
 from trtkit.findings import failure
 
@@ -30,14 +31,21 @@ def _nvrtc() -> Any:
     return nvrtc
 
 
+def _options(compute_capability: str, defines: tuple[str, ...]) -> list[str]:
+    # Without fused multiply-add, each operation rounds as it does in NumPy, so kernels match their references exactly.
+    options = [f"--gpu-architecture=sm_{compute_capability.replace('.', '')}", "--fmad=false", "-lineinfo"]
+    return options + [f"-D{define}" for define in defines]
+
+
+def _headers(path: Path) -> dict[bytes, bytes]:
+    return {header.name.encode(): header.read_bytes() for header in sorted(path.parent.glob("*.cuh"))}
+
+
 @functools.cache
 def compile_file(path: Path, compute_capability: str, defines: tuple[str, ...] = ()) -> bytes:
     """Machine code for one GPU architecture. This needs no GPU."""
     nvrtc = _nvrtc()
-    # Without fused multiply-add, each operation rounds as it does in NumPy, so kernels match their references exactly.
-    options = [f"--gpu-architecture=sm_{compute_capability.replace('.', '')}", "--fmad=false", "-lineinfo"]
-    options += [f"-D{define}" for define in defines]
-    headers = {header.name.encode(): header.read_bytes() for header in path.parent.glob("*.cuh")}
+    options, headers = _options(compute_capability, defines), _headers(path)
     _, program = nvrtc.nvrtcCreateProgram(
         path.read_bytes(), path.name.encode(), len(headers), list(headers.values()), list(headers)
     )
@@ -62,7 +70,11 @@ def compile_file(path: Path, compute_capability: str, defines: tuple[str, ...] =
 
 @functools.cache
 def _module(context: Context, path: Path, defines: tuple[str, ...]) -> Any:
-    return check(context.api.cuModuleLoadData(compile_file(path, context.gpu.compute_capability, defines)))
+    capability = context.gpu.compute_capability
+    settings = " ".join([context.gpu.driver_cuda, *_options(capability, defines)]).encode()
+    inputs = settings, path.read_bytes(), *_headers(path).values()
+    code = cached(inputs, lambda: compile_file(path, capability, defines))
+    return check(context.api.cuModuleLoadData(code))
 
 
 class Kernel:

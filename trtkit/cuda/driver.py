@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import sys
@@ -60,6 +61,18 @@ def gpu(index: int = 0) -> Gpu:
     library.cuDriverGetVersion(ctypes.byref(version))
     cuda = f"{version.value // 1000}.{version.value % 1000 // 10}"
     return Gpu(index, name.value.decode(), f"{major.value}.{minor.value}", memory.value, cuda)
+
+
+def start_early(index: int = 0) -> None:
+    """Start the driver and a GPU's context on another thread, while this one imports. Errors come at first use."""
+
+    def start() -> None:
+        with contextlib.suppress(TrtkitError):
+            library, device = _library(), ctypes.c_int()
+            if not library.cuDeviceGet(ctypes.byref(device), index):
+                library.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
+
+    threading.Thread(target=start, name="trtkit-cuda-start").start()
 
 
 def find_gpu(index: int = 0) -> Gpu | None:

@@ -35,10 +35,11 @@ class Event(Resource):
 
 
 class Stream(Resource):
-    """A stream that does not synchronise with the default one."""
+    """A stream that does not synchronise with the default one. An `urgent` one's kernels go before those of others."""
 
-    def __init__(self, context: Context) -> None:
-        handle = check(context.api.cuStreamCreate(context.api.CUstream_flags.CU_STREAM_NON_BLOCKING))
+    def __init__(self, context: Context, *, urgent: bool = False) -> None:
+        flags = context.api.CUstream_flags.CU_STREAM_NON_BLOCKING
+        handle = check(context.api.cuStreamCreateWithPriority(flags, -int(urgent)))
         super().__init__(context, handle, context.api.cuStreamDestroy)
         self._event = Event(context)
 

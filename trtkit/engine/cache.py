@@ -5,23 +5,22 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
-import platformdirs
 
 from trtkit import files
+from trtkit.cuda.kernel_cache import cache_root
 from trtkit.engine import record as records
 from trtkit.findings import failure
 from trtkit.isolation.progress import Progress
 
 
 def folder() -> Path:
-    return Path(os.environ.get("TRTKIT_CACHE_DIR") or platformdirs.user_cache_dir("trtkit", False)) / "engines"
+    return cache_root() / "engines"
 
 
 def key(build_inputs: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -85,6 +86,7 @@ class Backdrop:
         return self
 
 
+@functools.lru_cache(maxsize=256)
 def _is_live(source: str) -> bool:
     return video.is_live(source) or not is_video(source)  # a camera's name has no suffix
 

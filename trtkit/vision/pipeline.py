@@ -62,7 +62,7 @@ class Pipeline(abc.ABC):
             given = runner.metadata if names is None else {"names": names if isinstance(names, dict) else list(names)}
             self.names: list[str] = describe(given).get("names", [])
             if isinstance(runner, TrtRunner):
-                self._decoders = cleanup.enter_context(contextlib.closing(GpuDecoders(runner.engine.cuda, runner.name)))
+                self._decoders = cleanup.enter_context(contextlib.closing(GpuDecoders(runner.engine.cuda)))
             yield runner
             self._owned = cleanup.pop_all()
 

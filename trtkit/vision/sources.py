@@ -96,9 +96,11 @@ class _Reader:
         for outcome in decoded:
             if isinstance(outcome, TrtkitError):
                 self._reject(outcome)
-            else:
-                notices.notice(*outcome[1])
-                yield outcome[0]
+                continue
+            frame, losses = outcome
+            if losses:
+                notices.notice(*losses)
+            yield frame
 
     def array(self, item: Any, channels: str, index: int) -> Iterator[Frame]:
         try:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, Literal
 
 from trtkit.engine.pool import ObjectPool
@@ -19,6 +19,9 @@ _BATCH_PIXELS = 1 << 26  # of the frames that are held for one batch
 _FRAMES_IN_FLIGHT = 96  # unless the caller chose the batch, more lanes than hold these gain nothing
 _QUICK_SECONDS, _QUICK_RUN = 0.005, 16  # an iterator is batched once so many frames in a row came within this time
 _PATIENCE_SECONDS = 0.05
+
+# The garbage collector would free an abandoned stream's CUDA objects before it lets that stream wait for them.
+_busy: dict[int, object] = {}
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def run(
     batches = _gathered if batching.manner == "gather" else _filled
     with contextlib.closing(source):
         try:
+            _busy[id(in_flight)] = in_flight
             for size, frames in batches(_until_failure(source, failures), batching):
                 lane = pool.acquire(size)
                 in_flight.append((size, lane, []))
@@ -83,6 +87,7 @@ def run(
             while in_flight:
                 yield from collect()
         finally:
+            del _busy[id(in_flight)]
             for size, lane, _ in in_flight:
                 lane.finish()
                 pool.release(size, lane)
@@ -108,8 +113,8 @@ def _filled(source: Iterator[Frame], batching: Batching) -> Iterator[tuple[int, 
 
     def take() -> tuple[Frame | None, float]:
         nonlocal quick
-        started = time.perf_counter()
-        frame, waited = next(source, None), time.perf_counter() - started
+        started = perf_counter()
+        frame, waited = next(source, None), perf_counter() - started
         quick = quick + 1 if waited < _QUICK_SECONDS else 0 if waited > _PATIENCE_SECONDS else quick // 2
         return frame, waited
 

@@ -29,14 +29,15 @@ class GpuDecoders:
 
     min_jpegs = 64  # fewer do not repay the decoder's start
 
-    def __init__(self, cuda: Context, name: str) -> None:
+    def __init__(self, cuda: Context) -> None:
         self._cuda = cuda
-        self._jpeg = ObjectPool(name, lambda _: jpeg.JpegDecoder(_library(jpeg.NAME), cuda))
         self._frames = Pool(lambda size: DeviceMemory(cuda, size), _SPARE_FRAMES)
 
     def for_jpegs(self, *, required: bool) -> DecodeJpegs | None:
+        pool = _jpeg_decoders(self._cuda)
+
         def decode(paths: Sequence[Any]) -> list[Frame | None]:
-            with self._jpeg.borrow(0) as decoder:
+            with pool.borrow(0) as decoder:
                 return decoder.decode(paths)
 
         return decode if usable(jpeg.NAME, required=required) else None
@@ -50,7 +51,6 @@ class GpuDecoders:
         return make if usable(nvdec.NAME, required=required) else None
 
     def close(self) -> None:
-        self._jpeg.close()
         self._frames.close()
 
 
@@ -65,6 +65,12 @@ def usable(name: str, *, required: bool) -> bool:
             notices.notice(as_warning(problem.report[0]))
         return False
     return True
+
+
+@functools.cache
+def _jpeg_decoders(cuda: Context) -> ObjectPool[jpeg.JpegDecoder]:
+    """They stay for the life of the process, since a frame may outlive its pipeline."""
+    return ObjectPool(jpeg.NAME, lambda _: jpeg.JpegDecoder(_library(jpeg.NAME), cuda))
 
 
 @functools.cache

@@ -10,9 +10,10 @@ import numpy as np
 
 from trtkit.cuda.arrays import DeviceArray, DeviceView
 from trtkit.cuda.compiler import Kernel
-from trtkit.cuda.driver import Context
+from trtkit.cuda.driver import Context, check
 from trtkit.cuda.memory import Pool
 from trtkit.cuda.streams import Stream
+from trtkit.engine.runtime import owned
 from trtkit.vision.gpu_preprocess import BLOCK, KERNELS, grid, pointers
 from trtkit.vision.video import DecodeError, Unsupported
 
@@ -68,11 +69,16 @@ class Converter:
 
 
 class VideoDecoder:
-    """A `video.Decoder` for a stream that it `suits`. A `live` one gives each frame as soon as it can."""
+    """A `video.Decoder` for a stream that it `suits`. A `live` one gives each frame as soon as it can.
+
+    Make and use it on a thread of its own, where it leaves the CUDA context current: each call to the driver lets go of
+    the interpreter's lock, and with several videos the waits to get it back are what limits the rate.
+    """
 
     name = NAME
 
     def __init__(self, library: Any, cuda: Context, pool: Pool, stream: av.VideoStream, *, live: bool) -> None:
+        import av
         from av.bitstream import BitStreamFilterContext
 
         context = stream.codec_context
@@ -81,25 +87,27 @@ class VideoDecoder:
         extra = bytes(context.extradata or b"")
         self._preamble = extra if extra.startswith((b"\0\0\x01", b"\0\0\0\1")) else b""  # RTSP may send it only once
         self._header, self._started = b"", False
-        self._decoder: Any = None
-        with cuda:
-            self._stream = Stream(cuda)
-            full_range = context.color_range == _FULL_RANGE or context.pix_fmt == "yuvj420p"
-            self._converter = Converter(self._stream, pool, colours(context.colorspace, full_range))
+        self._objects = owned(self, cuda)  # the stream, and then a decoder that works in it
+        self._errors = av.FFmpegError, library.PyNvVCException, library.PyNvVCExceptionUnsupported, RuntimeError
+        check(cuda.api.cuCtxSetCurrent(cuda.handle))
+        self._stream = Stream(cuda, urgent=True)
+        self._objects.append(self._stream)
+        full_range = context.color_range == _FULL_RANGE or context.pix_fmt == "yuvj420p"
+        self._converter = Converter(self._stream, pool, colours(context.colorspace, full_range))
+
+    @property
+    def _decoder(self) -> Any:
+        return self._objects[1] if self._objects[1:] else None
 
     def decode(self, packet: av.Packet | None) -> list[tuple[Any, int | None]]:
-        import av
-
-        errors = av.FFmpegError, self._library.PyNvVCException, self._library.PyNvVCExceptionUnsupported, RuntimeError
-        with self._cuda:
-            try:
-                if packet is None:
-                    return self._flush()
-                return [frame for part in self._filter.filter(packet) for frame in self._feed(part)]
-            except errors as problem:
-                raise (DecodeError if self._started else Unsupported)(str(problem)) from None
-            finally:
-                self._stream.synchronize()
+        try:
+            parts = [] if packet is None else self._filter.filter(packet)
+            frames = self._flush() if packet is None else [frame for part in parts for frame in self._feed(part)]
+        except self._errors as problem:
+            raise (DecodeError if self._started else Unsupported)(str(problem)) from None
+        if frames:
+            self._stream.synchronize()
+        return frames
 
     def _feed(self, packet: av.Packet) -> list[tuple[Any, int | None]]:
         """A decoder scales frames to the size that it began with, so each new header gets a new one."""
@@ -108,7 +116,9 @@ class VideoDecoder:
         if header and header[0] != self._header:
             frames, self._header, self._preamble = self._flush(), header[0], b""
             latencies = self._library.DisplayDecodeLatencyType
-            self._decoder = self._library.CreateDecoder(
+            self._stream.synchronize()
+            del self._objects[1:]
+            decoder = self._library.CreateDecoder(
                 gpuid=self._cuda.gpu.index,
                 codec=getattr(self._library.cudaVideoCodec, self._codec.upper()),
                 cudacontext=int(self._cuda.handle),
@@ -116,6 +126,7 @@ class VideoDecoder:
                 usedevicememory=True,
                 latency=latencies.LOW if self._live else latencies.NATIVE,
             )
+            self._objects.append(decoder)
         return frames + self._run(data, packet.pts) if self._decoder else frames
 
     def _flush(self) -> list[tuple[Any, int | None]]:
