@@ -117,6 +117,22 @@ class Detections(ImageResult):
                 row[key] = value
         return rows
 
+    def to_supervision(self) -> Any:
+        """These detections as a `supervision.Detections`, for its annotators and zones, and for trackers.
+
+        Class names and the corners of oriented boxes are in its `data`, under supervision's own keys. So are
+        keypoints, which `supervision.KeyPoints.from_detections` takes out, before or after a tracker.
+
+        Returns:
+            A copy, with masks as one (n, height, width) array.
+
+        Raises:
+            TrtkitError: `package-missing` without supervision.
+        """
+        from trtkit.vision.detect.to_supervision import converted
+
+        return converted(self)
+
     def draw(self, image: Any) -> np.ndarray:
         """Draw the boxes and labels on a copy of an image, with any masks and keypoints.
 
