@@ -18,6 +18,7 @@ _MODULES = {
     "Classification": "vision.classify.result",
     "Classifier": "vision.classify.classifier",
     "Checkup": "environment.result",
+    "CocoWriter": "vision.sinks.coco",
     "Comparison": "measure.comparison.result",
     "Deployment": "deployment.result",
     "Detections": "vision.detect.result",
@@ -27,6 +28,7 @@ _MODULES = {
     "Evaluation": "measure.evaluation.result",
     "Export": "exporter.export",
     "Finding": "findings",
+    "FrameWriter": "vision.sinks.frames",
     "InputWarning": "findings.notices",
     "Inspection": "inspection.result",
     "LintReport": "linter.result",
@@ -41,6 +43,8 @@ _MODULES = {
     "Timing": "measure.benchmark",
     "Triage": "crash.result",
     "TrtkitError": "findings",
+    "VideoWriter": "vision.sinks.mp4",
+    "YoloWriter": "vision.sinks.yolo",
     "benchmark": "measure.benchmark",
     "build": "engine.build",
     "check_boxes": "vision.checks.boxes",
@@ -111,6 +115,10 @@ if TYPE_CHECKING:
     from trtkit.vision.detect.result import Detections as Detections
     from trtkit.vision.segment.result import Segmentation as Segmentation
     from trtkit.vision.segment.segmenter import Segmenter as Segmenter
+    from trtkit.vision.sinks.coco import CocoWriter as CocoWriter
+    from trtkit.vision.sinks.frames import FrameWriter as FrameWriter
+    from trtkit.vision.sinks.mp4 import VideoWriter as VideoWriter
+    from trtkit.vision.sinks.yolo import YoloWriter as YoloWriter
     from trtkit.viz.netron import view as view
 
 

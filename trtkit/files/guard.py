@@ -30,7 +30,7 @@ def protecting(inputs: Iterable[PathLike]) -> Iterator[None]:
 
 def is_ours(path: Path) -> bool:
     """Whether trtkit wrote this file, and nobody has changed it since."""
-    return seals.unsealed(path) is not None or earlier.wrote(path)
+    return seals.is_intact(path) or earlier.wrote(path)
 
 
 def ours_or_same(content: bytes) -> Callable[[Path], bool]:

@@ -11,10 +11,11 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 MARK = b"trtkit-seal"
 _VERSION = b"1"
-_TAIL_BYTES = 128
+_TAIL_BYTES, _BLOCK_BYTES = 128, 1 << 20
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 
 
@@ -34,6 +35,11 @@ def _png(text: bytes, body: bytes) -> bytes:
     return (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big")
 
 
+def _mp4(text: bytes, body: bytes) -> bytes:
+    """A `free` box, which players skip."""
+    return (len(text) + 8).to_bytes(4, "big") + b"free" + text
+
+
 @dataclass(frozen=True)
 class _Format:
     """`wrap` turns the seal's text into bytes that may stand before `end`, with which every such file ends."""
@@ -43,8 +49,10 @@ class _Format:
     is_text: bool = False
 
     def ending(self, body: bytes) -> bytes:
-        text = b" ".join([MARK, _VERSION, hashlib.sha256(body).hexdigest()[:32].encode()])
-        return self.wrap(text, body) + self.end
+        return self.ending_for(hashlib.sha256(body).hexdigest(), body)
+
+    def ending_for(self, checksum: str, body: bytes = b"") -> bytes:
+        return self.wrap(b" ".join([MARK, _VERSION, checksum[:32].encode()]), body) + self.end
 
     def opened(self, content: bytes) -> bytes | None:
         """The content without its seal; None unless it has an intact one."""
@@ -61,6 +69,7 @@ _FORMATS = {
     ".jpg": _JPEG,
     ".jpeg": _JPEG,
     ".json": _Format(lambda text, body: b',\n  "seal": "' + text + b'"', b"\n}\n", is_text=True),
+    ".mp4": _Format(_mp4),
     ".html": _MARKUP,
     ".svg": _MARKUP,
 }
@@ -76,6 +85,33 @@ def sealed(content: bytes, suffix: str) -> bytes:
         return content
     body = (content.replace(b"\r\n", b"\n") if form.is_text else content).removesuffix(form.end)
     return body + form.ending(body)
+
+
+def append(path: Path, suffix: str) -> None:
+    """Seal an MP4 or JSON file that may not fit in memory. JSON must still lack its closing brace."""
+    with path.open("rb+") as file:
+        file.write(_FORMATS[suffix].ending_for(_checksum(file, path.stat().st_size)))
+
+
+def is_intact(path: Path) -> bool:
+    """Whether the file has an intact seal. What `append` sealed is read a block at a time."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        for form in _FORMATS[".mp4"], _FORMATS[".json"]:
+            blank = form.ending_for("0" * 32)
+            length = file.seek(max(size - len(blank), 0))
+            ending = file.read()
+            if ending.startswith(blank[: blank.index(MARK)] + MARK):
+                file.seek(0)
+                return ending == form.ending_for(_checksum(file, length))
+    return unsealed(path) is not None
+
+
+def _checksum(file: BinaryIO, length: int) -> str:
+    state = hashlib.sha256()
+    for start in range(0, length, _BLOCK_BYTES):
+        state.update(file.read(min(_BLOCK_BYTES, length - start)))
+    return state.hexdigest()
 
 
 def _starts_with_version(model: bytes) -> bool:

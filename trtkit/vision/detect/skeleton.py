@@ -12,6 +12,7 @@ Point = tuple[float, float]
 MIN_SCORE = 0.5  # a keypoint that scores less is taken to be out of sight
 _PAIRED = "eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle"
 NAMES = ("nose", *(f"{side}_{part}" for part in _PAIRED for side in ("left", "right")))
+MIRRORED = (0, *(number + step for number in range(1, len(NAMES), 2) for step in (1, 0)))
 LIMBS = (
     *((15, 13), (13, 11), (16, 14), (14, 12), (11, 12), (5, 11), (6, 12), (5, 6), (5, 7), (6, 8)),
     *((7, 9), (8, 10), (1, 2), (0, 1), (0, 2), (1, 3), (2, 4), (3, 5), (4, 6)),

@@ -1,0 +1,1 @@
+"""Writers that take the results of `stream`: annotated MP4, COCO JSON, YOLO text and frames."""
