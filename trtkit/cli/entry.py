@@ -51,6 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if sys.stdout is None:
         print(error("output-unwritable", "standard output is closed", help="redirect it to a file"), file=sys.stderr)
         return 1
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with notices.collecting() as noticed:
         result, status = _run(words, as_json)
     try:
@@ -102,8 +104,6 @@ def _report_of(result: Result | Report) -> Report:
 def _show(result: Result | Report, noticed: list[Finding], as_json: bool) -> None:
     """`noticed` are findings on the input that the result's own report lacks."""
     report = _report_of(result)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     if as_json:
         added = Report([*report, *noticed]).to_dict() if noticed else {}
         print(json.dumps(result.to_dict() | added, indent=2), flush=True)

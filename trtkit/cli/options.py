@@ -99,6 +99,12 @@ def number(text: str) -> float:
     return value
 
 
+def count(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise argparse.ArgumentTypeError(f"it must be at least 1, not {value}")
+    return value
+
+
 def add_preprocessing(parser: argparse.ArgumentParser) -> None:
     text = "each channel becomes (pixel * scale - mean) / std; these replace what the model's metadata says"
     group = parser.add_argument_group("preprocessing", text)

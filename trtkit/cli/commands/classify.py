@@ -6,7 +6,7 @@ import argparse
 
 import trtkit
 from trtkit.cli import image_commands, options
-from trtkit.cli.image_commands import Record, Rows
+from trtkit.cli.image_commands import Rows, View
 from trtkit.findings.result import Result
 
 
@@ -17,8 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    return image_commands.run(arguments, trtkit.Classifier, lambda result, _: {"classes": result.to_list()}, _rows)
+    return image_commands.run(arguments, trtkit.Classifier, View(lambda result: {"classes": result.to_list()}, _rows))
 
 
-def _rows(image: Record) -> Rows:
-    return [(row["label"], f"{row['score']:.1%}") for row in image["classes"]]
+def _rows(result: trtkit.Classification) -> Rows:
+    return [(row["label"], f"{row['score']:.1%}") for row in result.to_list()]

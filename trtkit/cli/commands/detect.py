@@ -1,37 +1,47 @@
-"""Detect objects in images, folders or videos with a YOLO engine or ONNX model."""
+"""Detect objects, masks, poses or oriented boxes in images, videos or streams, with an engine or ONNX model."""
 
 from __future__ import annotations
 
 import argparse
+import math
 
 import trtkit
 from trtkit.cli import image_commands, options
-from trtkit.cli.image_commands import OutputFolder, Record, Rows
+from trtkit.cli.image_commands import Picture, Rows, View
 from trtkit.findings.result import Result
-
-_PICTURE = "boxes.jpg"
+from trtkit.findings.terminal import plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    image_commands.add_arguments(parser, "write each image here with its boxes drawn")
+    image_commands.add_arguments(parser, "write each image here with its detections drawn")
+    text = (
+        "also write COCO JSON, YOLO labels, or a video's plain frames for them; repeatable. "
+        "They go into the -o folder, beside the MP4, or into ./predictions"
+    )
+    parser.add_argument("--save", action="append", choices=("coco", "yolo", "frames"), help=text)
+    text = "what the model gives for each object, if it cannot be recognised"
+    parser.add_argument("--head", choices=("boxes", "masks", "pose", "obb"), help=text)
     options.add_preprocessing(parser)
     options.add_detection(parser)
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    keep = bool(arguments.output)
-    return image_commands.run(arguments, trtkit.Detector, _describe, _rows, [_PICTURE], keep_images=keep)
+    picture = Picture("picture", "boxes.jpg", lambda result: result.draw(result.image))
+    view = View(lambda result: {"detections": result.to_list()}, _rows, [picture])
+    keep = bool(arguments.output) or "frames" in (arguments.save or ())
+    return image_commands.run(arguments, trtkit.Detector, view, keep_images=keep)
 
 
-def _describe(result: trtkit.Detections, folder: OutputFolder | None) -> Record:
-    record: Record = {"detections": result.to_list()}
-    if folder:
-        record["picture"] = folder.write(result, _PICTURE, result.draw(result.image))
-    return record
+def _rows(found: trtkit.Detections) -> Rows:
+    boxes = [" ".join(f"{edge:6.1f}" for edge in box) for box in found.boxes.tolist()]
+    columns = [found.labels, [f"{score:.2f}" for score in found.scores.tolist()], boxes]
+    if found.masks is not None:
+        columns.append([f"mask of {plural(area, 'pixel')}" for area in found.masks.areas.tolist()])
+    if found.keypoints is not None:
+        from trtkit.vision.detect.skeleton import visible
 
-
-def _rows(image: Record) -> Rows:
-    return [
-        (row["label"], f"{row['score']:.2f}", " ".join(f"{edge:6.1f}" for edge in row["box"]))
-        for row in image["detections"]
-    ]
+        columns.append([f"{seen.sum()} of {plural(len(seen), 'keypoint')}" for seen in visible(found.keypoints)])
+    if found.oriented is not None:
+        sides = found.oriented[:, 2:].tolist()
+        columns.append([f"{long:.1f} x {wide:.1f} at {math.degrees(angle):.1f} deg" for long, wide, angle in sides])
+    return list(zip(*columns, strict=True))

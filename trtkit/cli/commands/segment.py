@@ -1,4 +1,4 @@
-"""Segment images, folders or videos with a UNet engine or ONNX model."""
+"""Segment images, folders, videos or streams with a UNet engine or ONNX model."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import argparse
 
 import trtkit
 from trtkit.cli import image_commands, options
-from trtkit.cli.image_commands import OutputFolder, Record, Rows
+from trtkit.cli.image_commands import Picture, Rows, View
 from trtkit.findings.result import Result
 from trtkit.findings.terminal import plural
 
-_MASK, _PICTURE = "mask.png", "overlay.jpg"
+_PICTURES = (
+    Picture("mask", "mask.png", lambda result: result.mask),
+    Picture("picture", "overlay.jpg", lambda result: result.overlay),
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,17 +23,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    overlay = bool(arguments.output)
-    return image_commands.run(arguments, trtkit.Segmenter, _describe, _rows, [_MASK, _PICTURE], overlay=overlay)
+    view = View(lambda result: {"size": list(result.mask.shape), "classes": result.to_list()}, _rows, _PICTURES)
+    return image_commands.run(arguments, trtkit.Segmenter, view, overlay=bool(arguments.output))
 
 
-def _describe(result: trtkit.Segmentation, folder: OutputFolder | None) -> Record:
-    record: Record = {"size": list(result.mask.shape), "classes": result.to_list()}
-    if folder and result.overlay is not None:
-        record["mask"] = folder.write(result, _MASK, result.mask)
-        record["picture"] = folder.write(result, _PICTURE, result.overlay)
-    return record
-
-
-def _rows(image: Record) -> Rows:
-    return [(row["label"], f"{row['share']:.1%}", plural(row["pixels"], "pixel")) for row in image["classes"]]
+def _rows(result: trtkit.Segmentation) -> Rows:
+    return [(row["label"], f"{row['share']:.1%}", plural(row["pixels"], "pixel")) for row in result.to_list()]
