@@ -138,7 +138,11 @@ class Pipeline(abc.ABC):
         )
         batching = streaming.Batching.of(sizes, batch, lanes, lazy=lazy, live=live)
         results = streaming.run(pool or self._lanes, images, batching, settings, finish or finisher)
-        return with_progress(title, source, results)
+        return with_progress(title, source, self._kept_open(results))
+
+    def _kept_open(self, results: Iterator[Any]) -> Iterator[Any]:
+        """A pipeline that nothing refers to closes its model, so its stream must refer to it."""
+        yield from results
 
     @abc.abstractmethod
     def __call__(self, image: Any) -> Any:
