@@ -1,6 +1,6 @@
 """Time whole jobs beside Ultralytics on the same TensorRT engines, in one run, and check the ratios' targets.
 
-    python -m benchmarks.jobs PHOTOS --detect E --batch E --segment E --pose E [--only WORD]
+    python -m benchmarks.jobs PHOTOS --detect E [--batch E] [--segment E] [--pose E] [--only JOB]
 
 Each E is an FP16 engine from `trtkit build`: `--batch` is the `--detect` model with a batch of 32, and the others have
 a batch of one. Needs Ultralytics with torch on CUDA, and the `codecs` extra.
@@ -51,8 +51,10 @@ def rate(make: Callable[[], Iterable[Any]], rounds: int = ROUNDS) -> float:
 
 def for_ultralytics(engine: Path, folder: Path) -> Path:
     """The very same engine, with the metadata that Ultralytics looks for in front of it."""
-    with trtkit.load(engine) as runner:
-        metadata = runner.metadata | {"batch": 1, "names": dict(enumerate(runner.metadata["names"]))}
+    with trtkit.Detector(engine) as detector:
+        names = dict(enumerate(detector.names or map(str, range(detector.layout.classes))))
+        metadata = {"task": "detect", "stride": 32, "imgsz": detector.size} | detector.runner.metadata
+        metadata |= {"batch": 1, "names": names}
     prefix = json.dumps(metadata).encode()
     (folder / engine.name).write_bytes(len(prefix).to_bytes(4, "little") + prefix + plan.read(engine).content())
     return folder / engine.name
@@ -70,7 +72,7 @@ def peer_rate(engine: Path, source: Path, folder: Path) -> float:
 
 def one_image(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
     image = read_image(BUS)
-    for task in ("detect", "segment", "pose"):
+    for task in filter(vars(arguments).get, ("detect", "segment", "pose")):
         predict = peer(getattr(arguments, task), folder)
         with trtkit.Detector(getattr(arguments, task)) as detector:
             if len(detector(image)) != len(predict(image)[0]):
@@ -92,6 +94,8 @@ def jpegs(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
         on_cpu = rate(functools.partial(detector.stream, image_files(copies)[:PEER_ITEMS], decoder="cpu"), 1)
     yield "JPEG folder", f"{ours:,.0f}/s", f"Ultralytics {theirs:,.0f}/s", ours / theirs, 10
     yield "JPEG folder, decoded on the CPU", f"{on_cpu:,.0f}/s", f"Ultralytics {theirs:,.0f}/s", on_cpu / theirs, 0
+    if not arguments.batch:
+        return
 
     decoder, data = nvimgcodec.Decoder(), [path.read_bytes() for path in image_files(copies)]
     alone = rate(lambda: (image for start in range(0, FILES, 64) for image in decoder.decode(data[start : start + 64])))
@@ -117,7 +121,7 @@ def videos(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
         return (frame for packet in demuxer for frame in decoder.Decode(packet))
 
     alone, theirs = rate(decoded), peer_rate(arguments.detect, clip, folder)
-    for name, engine in (("", arguments.detect), (", batch engine", arguments.batch)):
+    for name, engine in (("", arguments.detect), (", batch engine", arguments.batch))[: 1 + bool(arguments.batch)]:
         with trtkit.Detector(engine) as detector:
             one = rate(functools.partial(detector.stream, clip))
             four = rate(functools.partial(detector.stream, copies, interleave=True))
@@ -142,7 +146,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder of COCO's JPEG files")
     for name in ("detect", "batch", "segment", "pose"):
-        parser.add_argument(f"--{name}", type=Path, required=True, metavar="ENGINE")
+        parser.add_argument(f"--{name}", type=Path, required=name == "detect", metavar="ENGINE")
     parser.add_argument("--clip", type=Path, help="a 1080p H.264 file; by default one is made from the photos")
     parser.add_argument("--only", action="append", choices=jobs)
     arguments = parser.parse_args()

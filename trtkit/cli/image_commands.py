@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import trtkit
+from trtkit import files
 from trtkit.cli import options
+from trtkit.cuda import driver
 from trtkit.findings import Finding, Report, failure, terminal, warning
 from trtkit.findings.result import Result
 from trtkit.isolation import interrupts
@@ -75,6 +77,8 @@ def run(
     arguments: argparse.Namespace, pipeline_class: Callable[..., Any], view: View, **stream_options: Any
 ) -> Listing:
     """Run a pipeline on each image. An unreadable image becomes a finding, and the rest are still processed."""
+    if Path(arguments.model).suffix.lower() in files.ENGINE_SUFFIXES:
+        driver.start_early()
     settings = options.keywords(arguments, *_NOT_SETTINGS)
     stream_options |= {name: settings.pop(name) for name in ("batch", "decoder") if name in settings}
     groups = _grouped([_source(word) for word in arguments.images], in_order=bool(arguments.max_frames))
