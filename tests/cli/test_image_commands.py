@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import av
+import onnx
 import pytest
 from PIL import Image
 from pycocotools.coco import COCO
@@ -129,6 +130,14 @@ def test_saved_labels_are_a_data_set(capsys, output, coco, yolo):
     for path in (coco, yolo):
         status, scores = called(capsys, "evaluate", "m.onnx", "--data", path)
         assert status == 0 and scores["images"] == 7 and scores["models"][0]["metrics"]["map50"] > 0.9
+
+
+def test_labels_list_every_class_of_a_model_without_names(capsys):
+    model = onnx.load("m.onnx")
+    model.ClearField("metadata_props")
+    onnx.save(model, "m.onnx")
+    assert called(capsys, "detect", "m.onnx", "clip.mp4", "--save", "coco", "--save", "yolo", "--class", "1")[0] == 0
+    assert len(COCO("predictions/coco.json").cats) == 10 and "9: '9'" in Path("predictions/data.yaml").read_text()
 
 
 @pytest.mark.parametrize(

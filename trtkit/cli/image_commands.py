@@ -92,6 +92,8 @@ def run(
             reporter.step("load")
             runner = stack.enter_context(trtkit.load(arguments.model, plugins=arguments.plugins))
             pipeline = stack.enter_context(pipeline_class(runner, **settings))
+        if outputs:
+            outputs.name_classes(pipeline)
         listing = Listing(runner.backend, view, arguments.json, is_live=groups[-1].kind == "live")
         stream_options["on_error"] = lambda problem: listing.findings.extend(problem.report)
         with outputs or contextlib.nullcontext():

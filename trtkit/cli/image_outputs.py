@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,8 +35,14 @@ class Outputs(contextlib.ExitStack):
         self._pictures = _PictureFolder(output, sources, pictures) if output and not as_video else None
         self._videos = _video_writers(Path(output), groups, arguments.rate) if as_video else {}
         self._labels = _label_writers(getattr(arguments, "save", None) or (), output, as_video, sources)
+        self._names: list[str] = []
         for writer in (*self._labels.values(), *self._videos.values()):
             self.enter_context(writer)
+
+    def name_classes(self, pipeline: Any) -> None:
+        """Labels list every class of a model that has no names, and not only those up to the highest found."""
+        if self._labels and not pipeline.names and not pipeline.layout.labelled:
+            self._names = [str(number) for number in range(pipeline.layout.classes)]
 
     def write(self, place: int, result: Any) -> Record:
         """Write everything for a result of the input at `place`, and return the paths for its record."""
@@ -43,6 +50,7 @@ class Outputs(contextlib.ExitStack):
         if video := self._videos.get(place):
             video.write(result)
             paths["video"] = video.path
+        result = dataclasses.replace(result, names=self._names) if self._names else result
         for kind, writer in self._labels.items():
             if path := writer.write(result):
                 paths["labels" if kind == "yolo" else "image"] = path
