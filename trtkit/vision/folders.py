@@ -15,7 +15,10 @@ from trtkit import files
 from trtkit.findings import Finding, failure, note, notices, warning
 from trtkit.findings.terminal import plural
 
-VIDEO_SUFFIXES = (".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm", ".wmv")
+VIDEO_SUFFIXES = (
+    *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts", ".webm"),
+    *(".wmv", ".h264", ".h265", ".hevc"),
+)
 
 # Pillow only identifies most of these, or runs another program on them.
 _NOT_PICTURES = ("BUFR", "EPS", "FITS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF")

@@ -148,6 +148,24 @@ def test_an_edit_list_hides_frames(tmp_path, make_decoder):
     assert (frames[0].index, frames[0].seconds, number_of(video.frame_at(path, 7).array)) == (0, 0, 11)
 
 
+@DECODERS
+def test_an_edit_list_with_a_gap(tmp_path, make_decoder):
+    """The hidden frames at the gap have the timestamps of frames that are shown."""
+    content = bytearray(write_video(path := tmp_path / "a.mp4", 40, muxing={"movie_timescale": "25"}).read_bytes())
+    count = content.rindex(b"elst") + 8
+    delay = struct.unpack_from(">i", content, count + 8)[0]
+    edits = [value for first, length in ((0, 5), (24, 12)) for value in (length, delay + 512 * first, 1 << 16)]
+    content[count : count + 16] = struct.pack(">7i", 2, *edits)
+    for box in (b"moov", b"trak", b"edts", b"elst"):
+        place = content.rindex(box) - 4
+        struct.pack_into(">i", content, place, struct.unpack_from(">i", content, place)[0] + 12)
+    path.write_bytes(content)
+    frames, others = read(path, make_decoder=make_decoder)
+    assert (numbers(frames), others) == (shown := [*range(5), *range(24, 36)], [])
+    assert [frame.seconds for frame in frames] == pytest.approx(np.arange(17) / 25)
+    assert [number_of(video.frame_at(path, index).array) for index in range(17)] == shown
+
+
 @pytest.mark.parametrize(
     ("matrix", "turn"),
     [

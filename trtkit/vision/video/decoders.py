@@ -32,7 +32,7 @@ class Decoder(Protocol):
         """The frames that are now complete, in display order, each with the `pts` of its own packet.
 
         Pixels are height x width x 3 BGR, not yet rotated, and are never written to again. None flushes the decoder.
-        Raises `DecodeError` or `Unsupported`.
+        A packet that is flagged discard gives its frame like any other. Raises `DecodeError` or `Unsupported`.
         """
 
 

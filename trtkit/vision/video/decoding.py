@@ -39,7 +39,10 @@ class Decoding:
         self._timeline = Timeline(float(stream.time_base or 0), self.rate, has_b_frames=has_b_frames)
         self._packet_is_frame = bool(stream.frames)
         self._orientation: Orientation | None = None
-        self._hidden: set[int | None] = set()  # an edit list leaves these out, but other frames refer to them
+        # An edit list hides frames that others refer to. FFmpeg's decoders leave them out by themselves. Each one's
+        # timestamp is here, with whether a frame to be shown has the same timestamp and will come first.
+        self._hidden: dict[int | None, bool] = {}
+        self._gives_hidden = not isinstance(self.decoder, PyAvDecoder)
         self._had_keyframe = False
 
     def frames(self, packets: Iterable[av.Packet]) -> Iterator[Frame]:
@@ -50,10 +53,11 @@ class Decoding:
                 self._had_keyframe = True
                 self._orientation = self._orientation or find_orientation(self._stream, packet)
             if (pts := packet.pts) is not None:
-                if packet.is_discard:
-                    self._hidden.add(pts)
-                elif self._had_keyframe or self.count:
-                    self._timeline.sent(pts)
+                if not packet.is_discard:
+                    if self._had_keyframe or self.count:
+                        self._timeline.sent(pts)
+                elif self._gives_hidden:
+                    self._hidden[pts] = self._timeline.awaits(pts)
             yield from self._decode(packet)
         yield from self._decode(None)
 
@@ -65,8 +69,9 @@ class Decoding:
             return
         for pixels, pts in decoded:
             if pts in self._hidden:
-                self._hidden.remove(pts)
-                continue
+                if not self._hidden.pop(pts):
+                    continue
+                self._hidden[pts] = False
             turn = self._orientation
             upright = pixels if turn is None or turn == UPRIGHT else turn.apply(pixels)
             self.pts, self.seconds = pts, self._timeline.shown(pts)

@@ -105,16 +105,17 @@ class LiveSource:
         heard = decoded = time.monotonic()
         try:
             for packet in self._demux(container):
-                if packet is not None and packet.stream is stream:
+                # After a timeout FFmpeg first gives what it had buffered. Or the sound goes on without the video.
+                is_video = packet is not None and packet.stream is stream
+                if time.monotonic() - heard > patience and (count or not is_video):
+                    break
+                if packet is not None and is_video:
                     if started := started or packet.is_keyframe:
                         yield packet
                     heard = time.monotonic()
                 now = time.monotonic()
                 if decoding.count > count:
                     count, decoded = decoding.count, now
-                if now - heard > patience:  # the sound may go on
-                    self._cause = stalled
-                    return
                 if now - decoded > _KEYFRAME_SECONDS:
                     self._cause = f"nothing that it sent in {_KEYFRAME_SECONDS:g} s could be decoded"
                     return

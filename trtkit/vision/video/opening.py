@@ -33,7 +33,7 @@ _NETWORK_CAUSES = {
     "InvalidDataError": ("what it sends is not a video", "give the address of the stream itself, not of a web page"),
     "ProtocolNotFoundError": (
         "this build of PyAV lacks the protocol",
-        "install one that has it, such as conda-forge's, or relay the stream as RTSP",
+        "relay the stream as RTSP, or build PyAV against an FFmpeg that has it",
     ),
 }
 _CAMERA_CAUSES = {
@@ -81,13 +81,9 @@ def _open_file(source: Source) -> InputContainer:
 
 def _open_live(source: Source) -> InputContainer:
     av = import_av()
-    if is_camera(source):
-        address, kind, options = camera_input(source)
-    else:
-        address, kind = scheme(source) + str(source)[len(scheme(source)) :], None
-        options = {"rtsp_flags": "prefer_tcp", "overrun_nonfatal": "1"}
     timeouts, deadline = (OPEN_SECONDS, stall_seconds(source)), time.monotonic() + OPEN_SECONDS
     try:
+        address, kind, options = camera_input(source) if is_camera(source) else _url_input(source)
         container: InputContainer = av.open(
             address, format=kind, container_options=options, timeout=timeouts, metadata_errors="replace"
         )
@@ -96,10 +92,17 @@ def _open_live(source: Source) -> InputContainer:
             cause, advice = f"it gave no video within {OPEN_SECONDS:g} s", _CHECK_ADDRESS
         elif is_camera(source):
             cause, advice = _CAMERA_CAUSES.get(problem.errno, (problem.strerror, "check that it is a camera"))
+        elif problem.errno == errno.EIO:  # FFmpeg has no more exact code for these
+            cause, advice = "likely the host's name is unknown, or the secure connection failed", _CHECK_ADDRESS
         else:
             cause, advice = _NETWORK_CAUSES.get(type(problem).__name__, (problem.strerror, _CHECK_ADDRESS))
         raise _unavailable(source, cause, advice) from None
     return container
+
+
+def _url_input(source: Source) -> tuple[str, None, dict[str, str]]:
+    lower = scheme(source)
+    return lower + str(source)[len(lower) :], None, {"rtsp_flags": "prefer_tcp", "overrun_nonfatal": "1"}
 
 
 def camera_input(source: Source) -> tuple[str, str, dict[str, str]]:

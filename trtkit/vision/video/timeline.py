@@ -27,6 +27,9 @@ class Timeline:
         bisect.insort(pending, pts)
         del pending[_MAX_PENDING:]
 
+    def awaits(self, pts: int) -> bool:
+        return pts in self._pending
+
     def shown(self, pts: int | None) -> float:
         """Seconds since the first frame. Without a usable timestamp, time goes on at the frame rate."""
         last = self._seconds
