@@ -215,6 +215,19 @@ def test_frames_after_damage_keep_their_numbers(tmp_path, make_decoder):
     assert numbers(frames[-40:]) == list(range(20, 60)) and number_of(video.frame_at(path, 25).array) == 25
 
 
+@pytest.mark.parametrize(("first", "after"), [(21, 28), (20, 21)], ids=["skipped in silence", "refused"])
+def test_av1_recovers_from_damage(tmp_path, first, after):
+    path = write_video(tmp_path / "a.mp4", 80, "libsvtav1", size=(240, 320), options={"preset": "12"})
+    intact, content, places = read(path)[0], bytearray(path.read_bytes()), packet_places(path)
+    start, end = places[first][0] + places[first][1] // 2, places[after][0]
+    content[start:end] = bytes(end - start)
+    path.write_bytes(content)
+    for _ in range(10):  # where the errors surface depends on the decoder's threads
+        frames, (finding,) = read(path)
+        assert [frame.index for frame in frames[-20:]] == list(range(60, 80)) and finding.code == "input-truncated"
+        assert all(np.array_equal(frame.array, intact[frame.index].array) for frame in frames[-20:])
+
+
 def test_a_failure_is_yielded_and_the_others_go_on(clip, tmp_path):
     with av.open(str(tmp_path / "sound.mp4"), "w") as container:
         stream = container.add_stream("aac", 8000, layout="mono")

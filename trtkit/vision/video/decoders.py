@@ -55,7 +55,14 @@ class PyAvDecoder:
         try:
             return [
                 (self._converter.reformat(frame, format="bgr24", interpolation="BICUBIC").to_ndarray(), frame.pts)
-                for frame in self._context.decode(packet)
+                for frame in self._frames(packet)
             ]
         except self._errors as problem:
             raise DecodeError(problem.strerror) from None
+
+    def _frames(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        try:
+            return self._context.decode(packet)
+        except BlockingIOError:  # an error left a packet unread, and the decoder would refuse all later ones
+            self._context.flush_buffers()
+            return self._context.decode(packet)

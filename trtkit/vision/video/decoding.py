@@ -37,7 +37,7 @@ class Decoding:
         self._stream, self._source, self._index = stream, source, -1
         has_b_frames = bool(stream.codec_context.has_b_frames)
         self._timeline = Timeline(float(stream.time_base or 0), self.rate, has_b_frames=has_b_frames)
-        self._packet_is_frame = bool(stream.frames)
+        self._packet_is_frame = "mov" in stream.container.format.name.split(",")
         self._orientation: Orientation | None = None
         # An edit list hides frames that others refer to. FFmpeg's decoders leave them out by themselves. Each one's
         # timestamp is here, with whether a frame to be shown has the same timestamp and will come first.
@@ -81,6 +81,8 @@ class Decoding:
 
     def _skipped(self) -> int:
         """How many frames before this one did not decode. Timestamps tell best, where each packet is one frame."""
-        if self.damaged and self._packet_is_frame and self.pts is not None and self._timeline.in_display_order:
+        if not self.count and not self.damaged:  # those refer to frames from before the recording
+            self._timeline.lost = 0
+        if self._packet_is_frame and self.pts is not None and self._timeline.in_display_order:
             return self._timeline.lost
         return self.damaged
