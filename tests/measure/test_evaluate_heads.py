@@ -118,6 +118,28 @@ def test_coco_labels_score_as_yolo_labels_do(head, models, expected, tmp_path):
     assert found[KEYS[head]] == pytest.approx(expected[head][KEYS[head]]) and found.keys() == expected[head].keys()
 
 
+def test_run_lengths_are_read_as_text_or_as_numbers(models, tmp_path):
+    forms = [digit_heads.coco(tmp_path, "masks", 2, form) for form in ("text", "counts", "counts")]
+    for item in forms[2]["annotations"]:
+        item["segmentation"] = {key: list(map(str, value)) for key, value in item["segmentation"].items()}
+    first, *others = (scores(models["masks"], write_json(tmp_path / "a.json", content)) for content in forms)
+    assert others == [first, first] and first["mask_map50_95"] > 0.5
+
+
+@pytest.mark.slow
+@every_head
+def test_deploy_scores_the_head(head, expected, tmp_path):
+    onnx.save(digit_heads.model(head), path := tmp_path / "model.onnx")
+    (images, labels), data = zip(*digit_heads.labels(head), strict=True), digit_heads.yolo(tmp_path / "data", head)
+    options = {"precision": "fp32", "flavour": "tensorrt", "images": list(images)}
+    result = trtkit.deploy(path, tmp_path / "out", labels=labels, data=data, **options)
+    title = {"masks": "mask", "pose": "pose", "obb": "oriented"}[head] + " mAP50-95"
+    assert title in result.stage("check").summary and title in result.stage("evaluate").summary
+    assert f"{title} {expected[head][KEYS[head]]:.4f}" in result.html.read_text()
+    result = trtkit.deploy(path, tmp_path / "out", labels=[truth for _, truth in datasets.digit_scenes(8)], **options)
+    assert "head-not-scored" in result.report.codes and "not scored" in result.stage("check").summary
+
+
 @every_head
 def test_labels_in_memory_score_as_files_do(head, models, expected, tmp_path):
     images, labels = zip(*digit_heads.labels(head), strict=True)

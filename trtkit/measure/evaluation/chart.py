@@ -12,7 +12,7 @@ from trtkit.render.picture import Picture
 @style.applied()
 def intervals(title: str, rows: Sequence[tuple[str, Difference]], caption: Sequence[str]) -> Picture:
     """The first row stands out: it is the whole set, or the first metric."""
-    axes = charts.row_axes([name for name, _ in rows], extra_height=22)
+    axes = charts.row_axes([name for name, _ in rows], extra_height=44)
     axes.axvline(0, color="black", linewidth=1)
     texts = []
     for place, (_, change) in enumerate(rows):

@@ -61,7 +61,6 @@ def _loss(first: ModelScore, model: ModelScore, title: str, max_drop: float | No
     elif change.high < 0:
         yield note("accuracy-drop", f"{loses}, within the {max_drop:g} allowed", evidence=evidence)
     elif max_drop is not None and change.low < -max_drop:
-        message = (
-            f"{model.name} is within the limit, but these images cannot rule out a loss of {signed(change.low)[1:]}"
-        )
+        loss = f"{signed(change.low)[1:]} {title}"
+        message = f"{model.name} is within the limit, but these images cannot rule out a loss of {loss}"
         yield note("accuracy-inconclusive", message, evidence=evidence, help="more labelled images narrow the interval")

@@ -23,9 +23,9 @@ class OtherPoints(Exception):
 
 def packed(key: str, value: Any) -> Any:
     """Lists of numbers as arrays, which take a quarter of the memory. Whatever else is left for `shape` to judge."""
-    if key in ("segmentation", "keypoints") and isinstance(value, list) and value:
+    if key in ("segmentation", "keypoints", "counts", "size") and isinstance(value, list) and value:
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            if key == "keypoints":
+            if key != "segmentation":
                 return np.array(value, np.float64).ravel()
             parts = value if isinstance(value[0], list) else [value]  # some tools leave out the outer list
             return tuple(np.array(part, np.float64).ravel() for part in parts)
@@ -51,10 +51,11 @@ def shape(annotation: dict[str, Any], head: Head, box: np.ndarray, size: tuple[i
 
 def _run_lengths(outline: dict[str, Any], size: tuple[int, int], flips: Flips) -> run_lengths.Rle:
     stored = size[::-1] if flips else size
-    if outline.get("size") != list(stored):
-        message = f"`segmentation` has the `size` {outline.get('size')}, and not the height and width, {list(stored)}"
-        raise ValueError(message)
-    rle = run_lengths.from_counts(outline.get("counts"), stored)
+    if not np.array_equal(stated := outline.get("size", ()), stored):
+        sides = f"[{stated[0]:g}, {stated[1]:g}]" if isinstance(stated, np.ndarray) and len(stated) == 2 else stated
+        raise ValueError(f"`segmentation` has the `size` {sides}, and not the height and width, {list(stored)}")
+    counts = outline.get("counts")
+    rle = run_lengths.from_counts(counts.tolist() if isinstance(counts, np.ndarray) else counts, stored)
     return run_lengths.from_crop(turned_mask(run_lengths.expanded(rle), flips), 0, 0, size) if flips else rle
 
 
