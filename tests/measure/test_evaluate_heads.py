@@ -64,7 +64,7 @@ def test_a_fault_that_leaves_the_boxes_fails_the_gate(head, tmp_path, capsys):
 
 @every_head
 def test_the_same_model_passes(head, models, tmp_path):
-    result = trtkit.evaluate([models[head]] * 2, digit_heads.yolo(tmp_path, head), max_drop=0)
+    result = trtkit.evaluate([models[head]] * 2, digit_heads.yolo(tmp_path, head, 2), max_drop=0)
     assert result.passed and not result.report.codes and not result.pictures
     for text in (result.headline(), pickle.loads(pickle.dumps(result)).to_text()):
         assert all(result.titles[key] in text for key in result.models[0].compared())
@@ -88,9 +88,9 @@ def test_a_plain_detector_reads_such_labels_as_boxes(head, expected, tmp_path):
 
 
 def test_a_model_that_lost_its_head_fails_the_gate(models, tmp_path):
-    pair, data = [models["masks"], scenes.digit_yolo()], digit_heads.yolo(tmp_path, "masks")
+    pair, data = [models["masks"], scenes.digit_yolo()], digit_heads.yolo(tmp_path, "masks", 2)
     for given, max_drop, severity in ((pair, 0.5, "error"), (pair, None, "warning"), (pair[::-1], 0.5, "warning")):
-        (finding,) = trtkit.evaluate(given, data, max_drop=max_drop).report
+        (finding,) = trtkit.evaluate(given, data, max_drop=max_drop, pictures=0).report
         assert (finding.code, finding.severity) == ("head-not-scored", severity) and "masks" in finding.evidence
 
 
@@ -198,7 +198,7 @@ def test_keypoints_with_or_without_visibility_and_kpt_shape(values, models, expe
 
 @pytest.mark.parametrize(("values", "hidden"), [(3, ["0", "0", "0"]), (2, ["-1", "-1"])])
 def test_a_point_that_is_not_labelled_does_not_count(values, hidden, models, tmp_path):
-    data = digit_heads.yolo(tmp_path, "pose", values=values)
+    data = digit_heads.yolo(tmp_path, "pose", 2, values)
     change_lines(
         data, lambda words: [*words[:5], *hidden * 4, *words[-values:]]
     )  # only the middle, which no swap moves
@@ -237,7 +237,7 @@ def test_an_object_with_only_a_box_counts_neither_way(head, models, tmp_path):
         corners = np.array(next(digit_heads.labels(head))[1].polygons)
         truth = trtkit.Detections(np.hstack([corners.min(axis=1), corners.max(axis=1)]), truth.scores, truth.class_ids)
     write(data / "labels/val/0.txt", "\n".join(datasets.yolo_lines(truth, image.shape)))
-    result = trtkit.evaluate(models[head], data, pictures=8, confidence=0.5)  # above every stray detection
+    result = trtkit.evaluate(models[head], data, pictures=2, confidence=0.5)  # above every stray detection
     (finding,) = result.report
     assert finding.code == "head-not-scored" and f"leaves out {len(truth)} of" in finding.message
     (data / "labels/val/0.txt").unlink(), (data / "images/val/0.png").unlink()
