@@ -199,9 +199,8 @@ def test_keypoints_with_or_without_visibility_and_kpt_shape(values, models, expe
 @pytest.mark.parametrize(("values", "hidden"), [(3, ["0", "0", "0"]), (2, ["-1", "-1"])])
 def test_a_point_that_is_not_labelled_does_not_count(values, hidden, models, tmp_path):
     data = digit_heads.yolo(tmp_path, "pose", 2, values)
-    change_lines(
-        data, lambda words: [*words[:5], *hidden * 4, *words[-values:]]
-    )  # only the middle, which no swap moves
+    # Only the middle point is left, which no swap moves.
+    change_lines(data, lambda words: [*words[:5], *hidden * 4, *words[-values:]])
     result = trtkit.evaluate([models["pose"], digit_heads.model("pose", faulty=True)], data, max_drop=0)
     assert result.passed and result.models[1].metrics["pose_map50"] > 0.9
 

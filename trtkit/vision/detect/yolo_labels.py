@@ -114,7 +114,6 @@ class YoloDataset(Dataset):
         if config and theirs == ours:
             if values not in (2, 3):
                 raise config.invalid(f"has a `kpt_shape` with {values} values for each point, and not 2 or 3")
-            self._head = replace(self._head, sigmas=config.sigmas(ours))
         elif theirs:
             message = f"the labels have {theirs} keypoints and the model {ours}, so they cannot be paired"
             self.problems.report(warning("head-not-scored", message, where=str(self.location)))
@@ -125,6 +124,8 @@ class YoloDataset(Dataset):
                 self._keypoint_shape = ours, (length - 5) // ours
                 message = f"there is no `kpt_shape`, so it was taken to be {list(self._keypoint_shape)}"
                 self.problems.report(note("labels-interpreted", message, where=str(self.location)))
+        if config and self._keypoint_shape[0] == ours:
+            self._head = replace(self._head, sigmas=config.sigmas(ours))
 
     def _line_lengths(self) -> Iterator[int]:
         for path in filter(folders.exists, map(label_file, self.images)):
