@@ -33,7 +33,7 @@ from trtkit.findings.terminal import table
 from trtkit.vision.folders import image_files
 from trtkit.vision.images import read_image
 
-FILES, FRAMES, ROUNDS = 4096, 900, 3
+FILES, FRAMES, ROUNDS = 4096, 1800, 3
 PEER_ITEMS = 400  # Ultralytics' rate is steady long before this, so it is stopped there
 BUS = ASSETS / "bus.jpg"
 
@@ -132,12 +132,14 @@ def videos(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
 
 def process(arguments: argparse.Namespace, folder: Path) -> Iterator[Row]:
     code = "import sys, ultralytics; ultralytics.YOLO(sys.argv[1])(sys.argv[2])"
+    bare = "from trtkit.cuda import driver; driver.start_early()"
     commands = ["-m", "trtkit", "detect", arguments.detect], ["-c", code, for_ultralytics(arguments.detect, folder)]
-    ours, theirs = (
-        1
-        / rate(lambda words=words: [subprocess.run([sys.executable, *words, BUS], check=True, capture_output=True)], 2)  # type: ignore[misc]
-        for words in commands
-    )
+
+    def once(*words: Any) -> list[object]:
+        return [subprocess.run([sys.executable, *words, BUS], check=True, capture_output=True)]
+
+    ours, theirs, floor = (1 / rate(functools.partial(once, *words), 2) for words in (*commands, ["-c", bare]))
+    yield "a process that only starts CUDA", f"{floor:.2f} s", f"Ultralytics {theirs:.2f} s", theirs / floor, 0
     yield "a whole process, one image", f"{ours:.2f} s", f"Ultralytics {theirs:.2f} s", theirs / ours, 4
 
 

@@ -73,12 +73,11 @@ def add_arguments(parser: argparse.ArgumentParser, output_help: str = "") -> Non
     options.add_plugins(parser)
 
 
-def run(
-    arguments: argparse.Namespace, pipeline_class: Callable[..., Any], view: View, **stream_options: Any
-) -> Listing:
+def run(arguments: argparse.Namespace, class_name: str, view: View, **stream_options: Any) -> Listing:
     """Run a pipeline on each image. An unreadable image becomes a finding, and the rest are still processed."""
     if Path(arguments.model).suffix.lower() in files.ENGINE_SUFFIXES:
         driver.start_early()
+    pipeline_class = getattr(trtkit, class_name)  # by name, so that it is imported only now
     settings = options.keywords(arguments, *_NOT_SETTINGS)
     stream_options |= {name: settings.pop(name) for name in ("batch", "decoder") if name in settings}
     groups = _grouped([_source(word) for word in arguments.images], in_order=bool(arguments.max_frames))

@@ -74,6 +74,8 @@ def add_detection(parser: argparse.ArgumentParser, *, confidence: float = 0.25, 
         text = "a class to keep; repeatable"
         group.add_argument("--class", dest="classes", action="append", metavar="NAME", help=text)
     group.add_argument("--layout", help="the output layout, if it cannot be recognised")
+    text = "what the model gives beside boxes, if that cannot be recognised"
+    group.add_argument("--head", choices=("boxes", "masks", "pose", "obb"), help=text)
     group.add_argument("--size", type=int, metavar="N", help="the input size, for a model with dynamic axes")
 
 

@@ -28,6 +28,7 @@ COMPANIONS = re.compile(
     r"|trt|py|ipynb|sh)"
 )
 _MAX_NAMES = 5
+_NUMBER = re.compile(r"\d+")
 
 
 def is_video(path: files.PathLike) -> bool:
@@ -65,13 +66,21 @@ def named_files(source: Any) -> list[Path]:
 def _listing(folder: Path) -> tuple[list[Path], list[Path]]:
     """The images, and everything else that is not hidden."""
     try:
-        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+        with os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.name.startswith(".")]
     except OSError as problem:
         raise failure("file-unreadable", f"`{folder}` cannot be read: {problem.strerror}") from None
-    paths.sort(key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name), path.name))
-    suffixes = image_suffixes()
-    is_image = {path: path.suffix.lower() in suffixes and not os.path.isdir(path) for path in paths}  # noqa: PTH112
-    return [path for path in paths if is_image[path]], [path for path in paths if not is_image[path]]
+    entries.sort(key=lambda entry: (_NUMBER.sub(lambda digits: digits[0].zfill(20), entry.name), entry.name))
+    suffixes, images, others = image_suffixes(), list[Path](), list[Path]()
+    for entry in entries:
+        is_image = os.path.splitext(entry.name)[1].lower() in suffixes and not _is_folder(entry)  # noqa: PTH122
+        (images if is_image else others).append(folder / entry.name)
+    return images, others
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """Only a link needs another look at the disk."""
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112 (is_dir can raise for a link)
 
 
 def _skipped(folder: Path, others: list[Path]) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ import abc
 import contextlib
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from trtkit.engine.load import opened
 from trtkit.engine.pool import ObjectPool
@@ -31,7 +31,7 @@ _P = TypeVar("_P", bound="Pipeline")
 class Pipeline(abc.ABC):
     """A model with its pre- and post-processing: on the GPU for an engine, in NumPy for an ONNX model."""
 
-    steps: ClassVar[str]  # what a timing of it includes
+    steps: str  # what a timing of it includes
     _lanes: ObjectPool[Any]
     _decoders: GpuDecoders | None = None
     input: ImageInput | None = None

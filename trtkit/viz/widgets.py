@@ -46,7 +46,7 @@ def detection_widget(
     """
     frame = as_frame(image, arguments.instance(detector, Detector, "a `Detector`").channels)
     controls = {"confidence": Slider(confidence, 0, 1, 0.01), "iou": Slider(iou, 0, 1, 0.01)}
-    if detector.layout.name == "nms-free":
+    if not detector.layout.needs_nms:
         del controls["iou"]
 
     def draw(**limits: float) -> Picture:

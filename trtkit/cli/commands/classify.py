@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Result:
-    return image_commands.run(arguments, trtkit.Classifier, View(lambda result: {"classes": result.to_list()}, _rows))
+    return image_commands.run(arguments, "Classifier", View(lambda result: {"classes": result.to_list()}, _rows))
 
 
 def _rows(result: trtkit.Classification) -> Rows:

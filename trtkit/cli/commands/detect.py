@@ -19,8 +19,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "They go into the -o folder, beside the MP4, or into ./predictions"
     )
     parser.add_argument("--save", action="append", choices=("coco", "yolo", "frames"), help=text)
-    text = "what the model gives for each object, if it cannot be recognised"
-    parser.add_argument("--head", choices=("boxes", "masks", "pose", "obb"), help=text)
     options.add_preprocessing(parser)
     options.add_detection(parser)
 
@@ -29,7 +27,7 @@ def run(arguments: argparse.Namespace) -> Result:
     picture = Picture("picture", "boxes.jpg", lambda result: result.draw(result.image))
     view = View(lambda result: {"detections": result.to_list()}, _rows, [picture])
     keep = bool(arguments.output) or "frames" in (arguments.save or ())
-    return image_commands.run(arguments, trtkit.Detector, view, keep_images=keep)
+    return image_commands.run(arguments, "Detector", view, keep_images=keep)
 
 
 def _rows(found: trtkit.Detections) -> Rows:

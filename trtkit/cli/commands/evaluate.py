@@ -18,8 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-drop", type=float, metavar="X", help=text)
     parser.add_argument("--split", metavar="NAME", help="such as test; default: the validation split")
     parser.add_argument("--task", choices=("auto", *TASK_NAMES), help="default: recognised from the models")
-    text = "what a detector gives for each object, if it cannot be recognised"
-    parser.add_argument("--head", choices=("boxes", "masks", "pose", "obb"), help=text)
     parser.add_argument("-o", "--output", metavar="DIR", help="write report.html and the pictures here")
     parser.add_argument("--pictures", type=int, metavar="N", help="how many of the most changed images; default: 6")
     parser.add_argument("--seed", type=int, metavar="N", help="of the resampling for the intervals; default: 0")

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Result:
     view = View(lambda result: {"size": list(result.mask.shape), "classes": result.to_list()}, _rows, _PICTURES)
-    return image_commands.run(arguments, trtkit.Segmenter, view, overlay=bool(arguments.output))
+    return image_commands.run(arguments, "Segmenter", view, overlay=bool(arguments.output))
 
 
 def _rows(result: trtkit.Segmentation) -> Rows:

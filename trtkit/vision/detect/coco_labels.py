@@ -141,6 +141,7 @@ class CocoDataset(Dataset):
                 best = places[counts.index(max(counts))]
                 images = [best / path for path in paths]
                 present = [] if folders.split_of(stem) and not folders.split_of(best.name) else folders.entries(best)
+                present = present if any(path.parent == best for path in images) else []
                 for path in sorted(set(folders.only_images(present, Problems())) - set(images)):
                     self.problems.add(UNLABELLED, path)  # unless the folder may hold other splits too
                 return images

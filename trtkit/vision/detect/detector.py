@@ -110,6 +110,7 @@ class Detector(Pipeline):
             chosen = given.resize or runner.metadata.get("preprocessing", {}).get("resize")
             if self.layout.name in QUERY_LAYOUTS and not chosen and self.recipe.resize == "letterbox":
                 self.input = image_input(Recipe(resize="stretch", origin="the kind of head").over(given))
+            self.steps = self._steps()
             self.selection = dataclasses.replace(selection, classes=self._class_numbers(classes))
             on_host = functools.partial(detect_on_host, self.layout, self.size, self.names)
             on_gpu = functools.partial(
@@ -137,6 +138,11 @@ class Detector(Pipeline):
             message += ", as must prototypes, and whole numbers int32" if whole or found.prototypes else ""
             raise failure("unsupported-dtype", message, evidence=str(kinds))
         return found
+
+    def _steps(self) -> str:
+        steps = [self.recipe.resize, "the model", "decoding"]
+        steps += ["NMS"] * self.layout.needs_nms + ["masks"] * (self.head == "masks")
+        return f"{', '.join(map(str, steps[:-1]))} and {steps[-1]}"
 
     def _class_numbers(self, classes: Iterable[int | str] | None) -> tuple[int, ...] | None:
         if classes is None:
