@@ -27,6 +27,13 @@ def test_no_public_name_needs_torch_or_tensorrt():
     assert not {"torch", "tensorrt", "tensorrt_rtx", "cuda.bindings", "matplotlib", "cv2"} & set(modules)
 
 
+def test_running_an_engine_does_not_import_onnx():
+    names = "trtkit.load, trtkit.Detector, trtkit.Segmenter, trtkit.Classifier, trtkit.cli.entry.parser()"
+    code = f"import sys, trtkit.cli.entry; {names}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT).split()
+    assert not {"onnx", "onnxruntime", "ml_dtypes", "av"} & set(modules)
+
+
 def test_public_names_are_not_shadowed_by_modules():
     assert all(callable(getattr(trtkit, name)) for name in trtkit.__all__)
 

@@ -87,10 +87,10 @@ def test_a_damaged_jpeg_is_named_and_the_rest_go_on(detector, photos, tmp_path):
     assert [problem.code for problem in problems] == ["image-invalid"] * 3
 
 
-def test_a_folder_goes_to_the_gpu_by_itself(detector, photos):
-    results, on_cpu = (list(detector.stream(photos[0].parent, decoder=decoder)) for decoder in ("auto", "cpu"))
+def test_many_jpegs_go_to_the_gpu_by_themselves(detector, photos):
+    assert [next(detector.stream(photos * count)).decoder for count in (1, 8)] == ["Pillow", jpeg.NAME]
+    results, on_cpu = (list(detector.stream(photos[0].parent, decoder=decoder)) for decoder in ("gpu", "cpu"))
     assert (results[0].decoder, on_cpu[0].decoder) == (jpeg.NAME, "Pillow")
-    assert next(detector.stream(photos[:3])).decoder == "Pillow"
     assert [result.source for result in results] == list(map(str, photos))
     assert sum(map(len, results)) == pytest.approx(sum(map(len, on_cpu)), rel=0.02)
     assert "<img" in results[0].to_html()
@@ -149,7 +149,7 @@ def test_four_videos_at_once_give_the_results_of_each(detector, clip, tmp_path):
 
 
 def test_a_stream_that_only_the_garbage_collector_frees(yolo_engine, detector, photos, clip):
-    for source in (photos, clip):
+    for source in (photos * 8, clip):
         cycle = [trtkit.Detector(yolo_engine).stream(source)]
         assert next(cycle[0]).decoder in (jpeg.NAME, nvdec.NAME)
         cycle.append(cycle)
@@ -163,10 +163,10 @@ def test_rtsp_is_decoded_on_the_gpu_through_a_cut(detector, clip):
         results = detector.stream(server.url)
         before = list(itertools.islice(results, 10))
         server.cut()
-        after = list(itertools.islice(results, 20))
+        after = [*itertools.takewhile(lambda _: server.plays < 2, results), *itertools.islice(results, 20)]
         results.close()
     indices = [result.index for result in before + after]
-    assert indices == sorted(set(indices)) and len(indices) == 30 and any(map(len, after))
+    assert indices == sorted(set(indices)) and len(indices) >= 30 and any(map(len, after))
     assert {result.decoder for result in before + after} == {nvdec.NAME} and "<img" in after[-1].to_html()
 
 
@@ -180,6 +180,8 @@ def test_memory_is_flat_over_20_000_frames(head_engine, detector, photos, tmp_pa
             return megabytes()
 
         before = work(1)
+        lanes = len(masks._lanes._idle[1])
         host, gpu = work(5) - before
+        print(f"lanes: {lanes}, and then {len(masks._lanes._idle[1])}")
     print(f"growth over 20,000 frames: host {host:.1f} MiB, GPU {gpu:.1f} MiB")
     assert host < 32 and gpu < 32

@@ -14,7 +14,7 @@ from tests.support.images import picture
 from tests.support.rtsp import RtspServer
 from trtkit import examples
 from trtkit.cuda.kernel_cache import cached
-from trtkit.vision import streaming
+from trtkit.vision import sources, streaming
 from trtkit.vision.codecs import jpeg
 from trtkit.vision.images import Frame
 from trtkit.vision.streaming import Batching
@@ -130,3 +130,24 @@ def test_a_kernel_is_compiled_again_only_if_its_file_is_damaged(empty_cache):
     for path in (empty_cache / "kernels").iterdir():
         path.write_bytes(path.read_bytes()[:-1])
     assert code(b"a") == b"aa" and compiled == [b"a", b"b", b"a"]
+
+
+class RecordingDecoders:
+    """Stands where the GPU's decoders do, and leaves every file to Pillow."""
+
+    def __init__(self, min_jpeg_bytes):
+        self.min_jpeg_bytes, self.offered = min_jpeg_bytes, []
+
+    def for_jpegs(self, *, required):
+        return lambda paths: self.offered.extend(paths) or [None] * len(paths)
+
+
+@pytest.mark.parametrize(("least", "required", "offered"), [(20, False, 20), (21, False, 0), (21, True, 20)])
+def test_jpegs_are_offered_to_the_gpu_if_there_are_enough(tmp_path, least, required, offered):
+    paths = [tmp_path / f"{number}.jpg" for number in range(20)]
+    for path in paths:
+        Image.fromarray(picture()).save(path)
+    for source in (tmp_path, paths):
+        gpu = RecordingDecoders(least * paths[0].stat().st_size)
+        found = [frame.source for frame in sources.frames(source, gpu=gpu, gpu_required=required)]
+        assert found == list(map(str, paths)) and len(gpu.offered) == offered

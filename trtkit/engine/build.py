@@ -19,7 +19,7 @@ from trtkit.engine.record import EngineRecord
 from trtkit.files import PathLike, plugin_files
 from trtkit.findings import Finding, Report, TrtkitError, markup, terminal
 from trtkit.findings.result import Result
-from trtkit.graph import recipe_lookup
+from trtkit.graph import recipe_lookup, tail_names
 from trtkit.graph import source as sources
 from trtkit.graph import tail as tails
 from trtkit.graph.recipe import PerChannel, Recipe
@@ -200,7 +200,7 @@ def build(
         )
         result = outcome.require(f"{flavours.TITLES[identity['flavour']]} {identity['tensorrt']}")
         if tail_model:
-            result["findings"].append(replace(tails.head_only("the engine"), severity="note").to_dict())
+            result["findings"].append(replace(tail_names.head_only("the engine"), severity="note").to_dict())
         findings = [*result["findings"], *result.pop("cache_findings")]
         record = EngineRecord(
             engine_sha256=files.digest(folder / "engine"),

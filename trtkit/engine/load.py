@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trtkit import files
 from trtkit.engine import plan
 from trtkit.engine import record as records
-from trtkit.engine.onnx_runner import OnnxRunner
 from trtkit.engine.runner import Runner
-from trtkit.engine.tail_runner import TailRunner
 from trtkit.engine.trt_runner import TrtRunner
 from trtkit.files import plugin_files, sniff
 from trtkit.findings import Report
-from trtkit.graph import source as sources
-from trtkit.graph import tail as tails
+from trtkit.graph import tail_names
+
+if TYPE_CHECKING:
+    from trtkit.graph import source as sources
 
 
 def _is_engine(path: files.PathLike) -> bool:
@@ -64,21 +65,33 @@ def load(
     """
     if isinstance(model, files.PATHS) and _is_engine(model):
         engine = TrtRunner(plan.read(model), device=device, plugins=plugin_files(plugins), cuda_graphs=cuda_graphs)
-        if not tail or not tails.is_head(engine.outputs):
+        if not tail or not tail_names.is_head(engine.outputs):
             return _alone(engine)
+        from trtkit.engine.tail_runner import TailRunner
+
         try:
             return TailRunner(engine, records.tail_of(Path(model).expanduser(), engine.record))
         except BaseException:
             engine.close()
             raise
-    source = sources.read(model)
+    return _load_onnx(model, tail)
+
+
+def _load_onnx(model: sources.Model, tail: bool) -> Runner:
+    """ONNX is imported only here, since that can take longer than loading an engine."""
+    from trtkit.engine.onnx_runner import OnnxRunner
+    from trtkit.engine.tail_runner import TailRunner
+    from trtkit.graph import tail as tails
+    from trtkit.graph.source import read
+
+    source = read(model)
     stored = tails.of_model(source) if tail else None
     return TailRunner(OnnxRunner(source), stored) if stored else _alone(OnnxRunner(source))
 
 
 def _alone(runner: Runner) -> Runner:
-    if tails.is_head(runner.outputs) and "head-only" not in runner.report.codes:
-        runner.report = Report([*runner.report, tails.head_only(runner.name)])
+    if tail_names.is_head(runner.outputs) and "head-only" not in runner.report.codes:
+        runner.report = Report([*runner.report, tail_names.head_only(runner.name)])
     return runner
 
 

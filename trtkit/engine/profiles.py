@@ -5,13 +5,15 @@ from __future__ import annotations
 import difflib
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trtkit.findings import Finding, Report, error, failure
 from trtkit.findings.terminal import plural
 from trtkit.graph.samples import guess_shapes, usual_shape
-from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Source
 
 
 class ShapeRange(NamedTuple):

@@ -8,15 +8,18 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, get_origin, get_type_hints
 
 from trtkit import files
 from trtkit.engine import profiles
 from trtkit.findings import Finding, TrtkitError, warning
-from trtkit.graph import source as sources
-from trtkit.graph import tail as tails
+from trtkit.graph import tail_names
 from trtkit.graph.tensors import TensorSpec
 from trtkit.releases.flavours import TITLES
+
+if TYPE_CHECKING:  # they import ONNX, which an engine does not need
+    from trtkit.graph.source import Source
+    from trtkit.graph.tail import Tail
 
 FORMAT = "trtkit-engine"
 VERSION = 1
@@ -49,7 +52,7 @@ class EngineRecord:
     @property
     def is_head(self) -> bool:
         """Whether the engine is only the head of a model, whose tail runs in ONNX Runtime."""
-        return tails.is_head(spec["name"] for spec in self.outputs)
+        return tail_names.is_head(spec["name"] for spec in self.outputs)
 
     def to_dict(self) -> dict[str, Any]:
         """Without the tail's model, which may be many megabytes."""
@@ -108,7 +111,7 @@ def read(engine: Path) -> tuple[EngineRecord | None, list[Finding]]:
         message = f"`{path.name}` was ignored, so class names and precision are unknown"
         advice = "build the engine again with trtkit, or delete that file"
         return None, [warning("engine-record-ignored", message, where=str(path), evidence=str(problem), help=advice)]
-    return record, [tails.head_only(engine.name)] if record.is_head else []
+    return record, [tail_names.head_only(engine.name)] if record.is_head else []
 
 
 def _parse(content: bytes) -> EngineRecord:
@@ -162,8 +165,10 @@ def normalized(record: EngineRecord) -> EngineRecord:
     return _parse(to_json(record).encode())
 
 
-def source_beside(engine: Path, record: EngineRecord | None) -> sources.Source | None:
+def source_beside(engine: Path, record: EngineRecord | None) -> Source | None:
     """The model that the engine was built from, if it is next to the engine and its hash matches."""
+    from trtkit.graph import source as sources
+
     if record:
         with contextlib.suppress(TrtkitError):
             source = sources.read(engine.parent / Path(record.source_name).name)
@@ -171,8 +176,10 @@ def source_beside(engine: Path, record: EngineRecord | None) -> sources.Source |
     return None
 
 
-def tail_of(engine: Path, record: EngineRecord | None) -> tails.Tail:
+def tail_of(engine: Path, record: EngineRecord | None) -> Tail:
     """The tail of an engine that is a head. It is kept in the record."""
+    from trtkit.graph import tail as tails
+
     advice = f"put the intact `{path_beside(engine).name}` that `trtkit build` wrote beside it, or build it again"
     description, content = (record.metadata.get("tail"), record.tail_model) if record else ("", "")
     return tails.parse(engine.name, description, content, advice)

@@ -6,7 +6,7 @@ import abc
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from trtkit.cuda.arrays import DeviceView, as_array
 from trtkit.engine.profiles import Profile, opt_shapes, unknown_input
 from trtkit.findings import Finding, Report, TrtkitError, error, failure
 from trtkit.graph.samples import random_feeds
-from trtkit.graph.source import Source
 from trtkit.graph.tensors import TensorSpec
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Source
 
 Array = np.ndarray | DeviceView
 _R = TypeVar("_R", bound="Runner")

@@ -18,7 +18,8 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import Report, failure, markup, note
 from trtkit.findings.terminal import plural
 from trtkit.graph.outputs.tolerance import TOLERANCES
-from trtkit.graph.tail import Tail, is_boundary
+from trtkit.graph.tail import Tail
+from trtkit.graph.tail_names import is_boundary
 from trtkit.graph.tensors import TensorSpec
 
 

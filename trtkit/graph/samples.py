@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from trtkit import files
 from trtkit.cuda.arrays import to_host
 from trtkit.findings import failure, notices, warning
 from trtkit.findings.terminal import plural
-from trtkit.graph.shape_inference import extents
-from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec, is_float
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Source
 
 _MAX_ELEMENTS = 1 << 30
 _COMMON_SIZES = (256, 224, 32, 1)
@@ -33,6 +34,8 @@ def guess_shapes(source: Source) -> list[dict[str, list[int]]]:
 
     Each has a batch of one, the model's own image size and channels, and a common size on any other axis.
     """
+    from trtkit.graph.shape_inference import extents  # running an engine needs this module, and not ONNX
+
     graph = source.proto.graph
     weights = {tensor.name: tensor.dims for tensor in graph.initializer}
     shapes = {value.name: extents(value.type) or () for value in graph.input if value.name not in weights}

@@ -9,18 +9,18 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import onnx
 
-from trtkit.findings import Finding, TrtkitError, failure, warning
+from trtkit.findings import TrtkitError, failure
 from trtkit.graph import source as sources
 from trtkit.graph.initializers import is_external
 from trtkit.graph.source import Source
 from trtkit.graph.surgery import set_property
+from trtkit.graph.tail_names import is_boundary, is_head
 from trtkit.graph.tensors import TensorSpec
 from trtkit.graph.traversal import all_tensors
 
@@ -28,7 +28,6 @@ DESCRIPTION = "trtkit.tail"
 CONTENT = "trtkit.tail.model"
 VERSION = 1
 
-_BOUNDARY = re.compile(r"to_tail_[0-9a-f]{8}/")
 _CUT_AGAIN = "cut the original model again, after any edit to its names or sizes"
 
 
@@ -51,20 +50,6 @@ class Tail:
         if problems:
             message = f"the tail of {name} belongs to another head, or the head has been changed since the cut"
             raise failure("tail-invalid", message, evidence=problems[0], help=_CUT_AGAIN)
-
-
-def boundary_name(cut: str, tensor: str) -> str:
-    """The name of a head's output. `cut` is a hexadecimal digest, which tells one cut from another."""
-    return f"to_tail_{cut[:8]}/{tensor}"
-
-
-def is_boundary(name: str) -> bool:
-    return bool(_BOUNDARY.match(name))
-
-
-def is_head(outputs: Iterable[str]) -> bool:
-    """Whether a model or an engine with these outputs needs a tail."""
-    return any(map(is_boundary, outputs))
 
 
 def attach(head: onnx.ModelProto, tail: onnx.ModelProto, inputs: Iterable[TensorSpec]) -> None:
@@ -109,14 +94,6 @@ def parse(name: str, description: Any, content: str, if_missing: str) -> Tail:
         raise failure("tail-invalid", f"the tail of {name} is damaged", evidence=str(problem), help=advice) from None
     message = f"the tail of {name} has format version {version!r}, and this trtkit reads {VERSION}"
     raise failure("tail-invalid", message, help="upgrade trtkit, or cut the original model again with this one")
-
-
-def head_only(name: str) -> Finding:
-    return warning(
-        "head-only",
-        f"{name} is only the head of a model, so its outputs are not the model's",
-        help="`trtkit.load` runs it and then its tail, in ONNX Runtime on the CPU; other runtimes run only the head",
-    )
 
 
 def _decoded(facts: Mapping[str, Any], content: str) -> Tail:

@@ -6,7 +6,7 @@ import collections
 from typing import Any
 
 from trtkit.findings import Finding, TrtkitError
-from trtkit.graph import recipe_lookup
+from trtkit.graph import recipe_lookup, tail_names
 from trtkit.graph import source as sources
 from trtkit.graph import tail as tails
 from trtkit.graph.traversal import all_nodes
@@ -31,7 +31,7 @@ def list_contents(path: str, load: bool) -> dict[str, Any]:
         facts["preprocessing"], findings = recipe.to_dict() if recipe else {}, tuple(found)
         _ = source.files  # checks the external weights
         if tails.of_model(source):
-            findings = (tails.head_only(source.name),)
+            findings = (tail_names.head_only(source.name),)
         if load:
             from trtkit.engine.onnx_runner import OnnxRunner
 

@@ -10,8 +10,7 @@ from typing import Any
 import onnx
 
 from trtkit.findings import failure
-from trtkit.graph import locations
-from trtkit.graph import tail as tails
+from trtkit.graph import locations, tail_names
 from trtkit.graph.edits import tail, tail_boundary
 from trtkit.graph.edits.constants import fold
 from trtkit.graph.edits.draft import Draft
@@ -82,7 +81,7 @@ def draft(original: Source, target: Target, named: Sequence[str], samples: Seque
     folded = fold(original)
     source = Source(folded.model)
     required, optional = _obstacles(source, target, named)
-    if tails.is_head(source.outputs):
+    if tail_names.is_head(source.outputs):
         if required:
             message = f"{original.name} has had its tail cut off already, and {target.title} needs another cut"
             raise failure("edit-impossible", message, help="cut the original model instead")

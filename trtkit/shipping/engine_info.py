@@ -21,7 +21,7 @@ from trtkit.graph import source as sources
 from trtkit.graph.metadata import describe
 from trtkit.graph.recipe import Recipe
 from trtkit.graph.samples import random_feeds
-from trtkit.graph.tail import is_head
+from trtkit.graph.tail_names import is_head
 from trtkit.graph.tensors import TensorSpec
 from trtkit.releases import flavours
 from trtkit.releases.versions import cut

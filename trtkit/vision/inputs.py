@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from trtkit.engine.runner import Runner
 from trtkit.findings import Finding, failure, warning
 from trtkit.graph import recipe_lookup
 from trtkit.graph.recipe import GIVEN, Recipe
-from trtkit.graph.source import Source
 from trtkit.graph.tensors import Shape, TensorSpec
 from trtkit.vision.images import Frame
 from trtkit.vision.preprocess import PADDING, Placement, Scaling, as_size, fit, to_tensor
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Source
 
 _MAX_HOST_BATCH = 8
 _MASK = "pixel_mask"  # of DETR and its relatives: 1 where the input holds the image

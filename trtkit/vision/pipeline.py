@@ -6,7 +6,7 @@ import abc
 import contextlib
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trtkit.engine.load import opened
 from trtkit.engine.pool import ObjectPool
@@ -16,7 +16,6 @@ from trtkit.findings import Report, failure
 from trtkit.findings.terminal import plural
 from trtkit.graph.metadata import describe
 from trtkit.graph.recipe import Recipe
-from trtkit.graph.source import Model
 from trtkit.vision import DECODERS, streaming, video
 from trtkit.vision.backdrop import Backdrop
 from trtkit.vision.codecs.decoders import GpuDecoders
@@ -24,6 +23,9 @@ from trtkit.vision.images import Frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.showing import attach
 from trtkit.vision.sources import OnError, frames, items_of, with_progress
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Model
 
 _P = TypeVar("_P", bound="Pipeline")
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import math
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
@@ -50,9 +51,8 @@ def frames(
     What is skipped, cut short or flattened goes to `findings.notices`. `on_error` also hears of a damaged video.
     """
     items, reader = items_of(source), _Reader(on_error, gpu, gpu_required)
-    listed = isinstance(items, list | tuple)
-    at_once = interleave or (isinstance(items, list | tuple) and any(map(video.is_live, items)))
-    videos, named = [], len(items) if isinstance(items, list | tuple) else 0
+    listed = items if isinstance(items, list | tuple) else ()
+    at_once, videos = interleave or any(map(video.is_live, listed)), []
     with contextlib.closing(ReadAhead(read_ahead)) as files:
         for index, item in enumerate(items):
             try:
@@ -60,8 +60,10 @@ def frames(
             except TrtkitError as problem:
                 yield from reader.images([*files.rest(), problem])
                 continue
-            named += len(paths) - listed
-            reader.choose_decoder(files, paths, named)
+            if not index and listed:
+                reader.choose_decoder(files, listed)
+            if paths and not (listed and paths[0] is item):
+                reader.choose_decoder(files, paths)
             for path in paths:
                 yield from reader.images(files.add(path))
             if paths:
@@ -83,14 +85,18 @@ class _Reader:
     on_error: OnError
     gpu: GpuDecoders | None
     gpu_required: bool
-    _asked_for_jpegs: bool = False
+    _jpeg_bytes: float = 0
 
-    def choose_decoder(self, files: ReadAhead, paths: list[Any], named: int) -> None:
-        """`named` is how many files the source is known to have."""
-        if self.gpu and not self._asked_for_jpegs and any(map(is_jpeg, paths)):
-            self._asked_for_jpegs = self.gpu_required or named >= self.gpu.min_jpegs
-            if self._asked_for_jpegs:
+    def choose_decoder(self, files: ReadAhead, coming: Iterable[Any]) -> None:
+        """Turn to the GPU once the JPEG files that are known of will repay its start."""
+        if self.gpu is None or self._jpeg_bytes >= self.gpu.min_jpeg_bytes:
+            return
+        for path in (item for item in coming if isinstance(item, str | os.PathLike) and is_jpeg(item)):
+            with contextlib.suppress(OSError, ValueError):
+                self._jpeg_bytes += math.inf if self.gpu_required else os.stat(path).st_size  # noqa: PTH116
+            if self._jpeg_bytes >= self.gpu.min_jpeg_bytes:
                 files.on_gpu = self.gpu.for_jpegs(required=self.gpu_required)
+                return
 
     def images(self, decoded: Iterable[Decoded]) -> Iterator[Frame]:
         for outcome in decoded:

@@ -11,7 +11,7 @@ import onnx
 
 from trtkit.findings import Finding, TrtkitError, failure, note, warning
 from trtkit.findings.terminal import plural
-from trtkit.graph import locations
+from trtkit.graph import locations, tail_names
 from trtkit.graph import tail as tails
 from trtkit.graph.edits.boundaries import extract
 from trtkit.graph.edits.draft import Draft, NewInputsOracle, Pair
@@ -96,7 +96,7 @@ def _halves(original: Source, work: Workload, tensors: Sequence[str]) -> tuple[o
     for value in (*head.graph.output, *tail.graph.input):
         value.CopyFrom(declared.get(value.name, value))
     cut = hashlib.sha256("\0".join([original.digest, *tensors]).encode()).hexdigest()
-    names = {name: tails.boundary_name(cut, name) for name in tensors}
+    names = {name: tail_names.boundary_name(cut, name) for name in tensors}
     for half in (head, tail):
         rename_everywhere(half, names)
         _drop_unused_functions(half)

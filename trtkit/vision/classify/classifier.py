@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from trtkit.engine.pool import ObjectPool
 from trtkit.engine.runner import Runner
 from trtkit.findings import failure
 from trtkit.graph.recipe import PerChannel, Recipe
-from trtkit.graph.source import Model
 from trtkit.vision.classify.result import Classification
 from trtkit.vision.classify.scores import Scores
 from trtkit.vision.images import Frame, as_frame
@@ -21,6 +20,9 @@ from trtkit.vision.network import ImageNetwork
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import stretch
 from trtkit.vision.sources import OnError
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Model
 
 DEFAULT_SIZE = 224
 

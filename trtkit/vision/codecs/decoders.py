@@ -27,7 +27,7 @@ _SPARE_FRAMES = 256  # freeing one would stall the whole GPU
 class GpuDecoders:
     """With `required`, a library that cannot be used raises. Otherwise the CPU decodes, as each result then says."""
 
-    min_jpegs = 64  # fewer do not repay the decoder's start
+    min_jpeg_bytes = 100_000_000  # Pillow has done less than this by the time that nvImageCodec has started
 
     def __init__(self, cuda: Context) -> None:
         self._cuda = cuda

@@ -11,7 +11,7 @@ from typing import Any
 from PIL import Image
 
 from trtkit.cuda.arrays import DeviceView
-from trtkit.cuda.driver import Context, check
+from trtkit.cuda.driver import Context
 from trtkit.cuda.streams import Stream
 from trtkit.vision.images import Frame
 
@@ -20,7 +20,6 @@ NAME = "nvImageCodec"
 _START, _END = b"\xff\xd8\xff", b"\xff\xd9"
 _MAX_FILE_BYTES = 64 << 20
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)  # a pipe must not block
-_KEPT_BYTES = 512 << 20
 _THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -34,7 +33,6 @@ class JpegDecoder:
         self._library, self._cuda = library, cuda
         with cuda:
             self._stream = Stream(cuda, urgent=True)
-            _keep_freed_memory(cuda)
 
     # One decoder for both would give the JPEG units only as many of each group as the first group had.
     @functools.cached_property
@@ -80,15 +78,6 @@ class JpegDecoder:
             return None if too_large or stream.num_channels > 3 else stream
         except RuntimeError:
             return None
-
-
-def _keep_freed_memory(cuda: Context) -> None:
-    """The images come from the driver's pool, which by default gives all spare memory back at every synchronisation."""
-    api = cuda.api
-    status, pool = api.cuDeviceGetDefaultMemPool(check(api.cuCtxGetDevice()))
-    threshold = api.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-    if not status and int(check(api.cuMemPoolGetAttribute(pool, threshold))) < _KEPT_BYTES:
-        check(api.cuMemPoolSetAttribute(pool, threshold, api.cuuint64_t(_KEPT_BYTES)))
 
 
 def _whole_jpeg(path: Any) -> bytes | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from trtkit.graph.outputs.boxes import Selection
 from trtkit.graph.outputs.layout_table import QUERY_LAYOUTS, Layout
 from trtkit.graph.outputs.layouts import recognise
 from trtkit.graph.recipe import PerChannel, Recipe
-from trtkit.graph.source import Model
 from trtkit.vision.detect.postprocess import Decoder, detect_on_host
 from trtkit.vision.detect.result import Detections
 from trtkit.vision.images import Frame, as_frame
@@ -27,6 +26,9 @@ from trtkit.vision.pipeline import Pipeline, finisher
 from trtkit.vision.preprocess import PADDING, stretch
 from trtkit.vision.showing import Results
 from trtkit.vision.sources import OnError
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Model
 
 DEFAULT_SIZE = 640
 
@@ -209,8 +211,8 @@ class Detector(Pipeline):
             keep_images: put a copy of each image in its result.
             on_error: called with the error for an unreadable image, which is then skipped. By default it is raised.
             interleave: read a list's videos at once and mix their results. Cameras and URLs are always read so.
-            decoder: "auto" decodes video, and 64 JPEG files or more, on the GPU if the `codecs` extra is installed.
-                "gpu" does so for any number and raises without it, and "cpu" never does.
+            decoder: "auto" decodes video, and 100 MB of JPEG files or more, on the GPU if a `codecs` extra is there.
+                "gpu" does so for any amount and raises without it, and "cpu" never does.
 
         Returns:
             An iterator with one `Detections` for each image.

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Generator, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from trtkit.engine.trt_runner import TrtRunner
 from trtkit.findings import TrtkitError, failure
 from trtkit.graph.outputs import masks
 from trtkit.graph.recipe import PerChannel, Recipe
-from trtkit.graph.source import Model
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
 from trtkit.vision.network import GpuImageNetwork, ImageNetwork
@@ -28,6 +27,9 @@ from trtkit.vision.segment.overlay import weight_for
 from trtkit.vision.segment.result import Segmentation
 from trtkit.vision.segment.tiles import OVERLAP, Tile, cover, default_stride, resized_size, size_ranges
 from trtkit.vision.sources import OnError
+
+if TYPE_CHECKING:
+    from trtkit.graph.source import Model
 
 _PROBE_SIDE = 64
 
