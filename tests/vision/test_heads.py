@@ -94,6 +94,10 @@ def test_keypoints_without_scores_and_an_empty_image():
     assert found.keypoints.shape[1:] == (17, 3) and (found.keypoints[..., 2] == 1).all()
     zeros = models.head({"output0": np.zeros((1, 300, 57))}, 320, {"task": "pose", "end2end": "True"})
     assert trtkit.Detector(zeros)(picture()).keypoints.shape == (0, 17, 3)
+    del zeros.metadata_props[:]
+    with fails("yolo-layout-ambiguous", 'head="pose"'):
+        trtkit.Detector(zeros)
+    assert trtkit.Detector(zeros, head="pose").layout.keypoints == (17, 3)
 
 
 def test_a_head_that_is_not_there_is_named():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import trtkit
+from benchmarks.clips import write_clip
 from benchmarks.heads.agreement import measure
 from tests.support import models
 from tests.support.efficient_nms import with_efficient_nms
@@ -81,6 +82,16 @@ def test_a_classifier_streams_in_batches():
         for source in (digits, iter(digits)):
             np.testing.assert_allclose([each.probabilities for each in classifier.stream(source)], expected, atol=0.01)
         assert 16 in classifier._lanes._idle
+
+
+def test_a_segmenter_takes_frames_from_the_gpus_decoders(photos, tmp_path):
+    pytest.importorskip("PyNvVideoCodec")
+    clip = write_clip(tmp_path / "clip.mp4", photos, 10, (128, 192))
+    with trtkit.Segmenter(trtkit.build(models.painter("2, 3, 128, 192"), optimization_level=0)) as segmenter:
+        sides = [list(segmenter.stream([clip, *photos[:3]], decoder=decoder)) for decoder in ("gpu", "cpu")]
+    assert [result.decoder for result in sides[0]] == ["PyNvVideoCodec"] * 10 + ["nvImageCodec"] * 3
+    for ours, theirs in zip(*sides, strict=True):
+        assert np.mean(ours.mask == theirs.mask) > 0.9
 
 
 def test_a_segmenter_streams_in_batches():

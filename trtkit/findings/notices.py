@@ -20,7 +20,8 @@ class InputWarning(UserWarning):
     """Warns that input was skipped, cut short or flattened, in a call whose result has no report.
 
     Attributes:
-        finding: the `Finding`, whose code is "input-skipped", "input-truncated" or "input-flattened".
+        finding: the `Finding`, whose code is "input-skipped", "input-truncated" or "input-flattened"; for a live
+            source "source-interrupted" or "frames-dropped"; or "library-not-found" for a GPU decoder.
 
     Example:
         >>> import warnings, trtkit

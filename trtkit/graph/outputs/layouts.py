@@ -46,6 +46,8 @@ def recognise(
             advice += f'\nlayout="{layout.name}"{_with_classes(layout)}: {DESCRIPTIONS[layout.name]}'
         if len({layout.name for layout in fits}) < len(fits):
             advice += "\nand export only the outputs of boxes and scores"
+        if not head and not any(array.any() for array in outputs.values()):  # NMS inside found nothing to judge by
+            advice += '\nor head="pose" or head="obb", if its rows are final and go on with keypoints or an angle'
         message = "the output can be read in more than one way"
         raise failure("yolo-layout-ambiguous", message, evidence=evidence, help=advice)
     return scaled(fits[0], outputs, size)

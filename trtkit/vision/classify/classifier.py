@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,9 @@ from trtkit.engine.runner import Runner
 from trtkit.findings import failure
 from trtkit.graph.recipe import PerChannel, Recipe
 from trtkit.vision.classify.result import Classification
-from trtkit.vision.classify.scores import Scores
+from trtkit.vision.download import downloading
 from trtkit.vision.images import Frame, as_frame
 from trtkit.vision.inputs import ImageInput
-from trtkit.vision.lanes import LaneMaker
 from trtkit.vision.network import ImageNetwork
 from trtkit.vision.pipeline import Pipeline
 from trtkit.vision.preprocess import stretch
@@ -86,10 +86,9 @@ class Classifier(Pipeline):
             self.classes = len(found)
             self._check_names(self.classes)
             has_softmax = bool(found.min() >= 0 and abs(found.sum(dtype=np.float32) - 1) < 0.01)
-            scores = Scores(network.output.name, has_softmax, self.names)
+            convert = functools.partial(_classifications, has_softmax, self.names)
             self._batches = self.input.batch_sizes(self.size)
-            maker = LaneMaker(runner, self.input, self.size, scores.on_host, scores.on_gpu, "model-unsuitable")
-            self._lanes = ObjectPool(runner.name, maker)
+            self._lanes = ObjectPool(runner.name, downloading(runner, self.input, self.size, convert))
 
     def __call__(self, image: Any) -> Classification:
         """Classify one image.
@@ -139,3 +138,11 @@ class Classifier(Pipeline):
 
     def __repr__(self) -> str:
         return f"<Classifier {self.runner.name}, {self.classes} classes, {self.size[0]}x{self.size[1]}, {self.backend}>"
+
+
+def _classifications(has_softmax: bool, names: Sequence[str], batch: np.ndarray) -> list[Classification]:
+    scores = batch.astype(np.float32).reshape(len(batch), -1)
+    if not has_softmax:
+        scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+        scores /= scores.sum(axis=1, keepdims=True)
+    return [Classification(row, names) for row in scores]
