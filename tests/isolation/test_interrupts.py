@@ -33,12 +33,30 @@ def left_running():
 
 
 @pytest.mark.skipif(not hasattr(os, "register_at_fork"), reason="needs fork")
-@pytest.mark.parametrize("hook", ["before", "after_in_parent"])
-def test_a_signal_in_a_fork_hook_is_not_lost(hook, stop, left_running, tmp_path):
-    pending = [stop]  # a hook cannot be removed, so it acts once
-    os.register_at_fork(**{hook: lambda: pending and signal.raise_signal(pending.pop())})
-    with pytest.raises(KeyboardInterrupt):
-        Child(SLEEP, tmp_path, {}, external=True)
+@pytest.mark.parametrize("external", [False, True])
+def test_no_python_runs_around_the_fork(external, tmp_path):
+    """It would lose a signal that arrives in a hook, and hang on the thread-local objects of PyAV."""
+    calls = []
+    os.register_at_fork(before=lambda: calls.append("before"))
+    with Child(SLEEP, tmp_path, {}, external=external):
+        assert not calls
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_external_program_inherits_nothing_from_its_launcher(tmp_path, monkeypatch):
+    for name in ("LC_ALL", "LC_CTYPE", "LANG"):
+        monkeypatch.delenv(name, raising=False)
+    script = 'echo "[$LC_CTYPE]" $(ulimit -c); grep SigIgn /proc/$$/status; ls /proc/$$/fd'
+    with Child(["sh", "-c", script], tmp_path, {}, external=True) as child:
+        locale, core, _, ignored, *descriptors = child.wait(timeout=60).log.split()
+    assert (locale, core, descriptors) == ("[]", "0", ["0", "1", "2"])
+    assert not int(ignored, 16) & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
+
+
+def test_a_program_that_cannot_start_raises(left_running, tmp_path):
+    for command, kind in (("absent-program", FileNotFoundError), (str(tmp_path), PermissionError)):
+        with pytest.raises(kind):
+            Child([command], tmp_path, {}, external=True)
     assert not left_running()
 
 

@@ -3,11 +3,12 @@
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import trtkit
 from benchmarks.heads.agreement import measure
 from tests.support import heads, models
-from tests.support.helpers import fails
+from tests.support.helpers import called, codes, fails
 from tests.support.images import picture
 from trtkit.graph.metadata import describe
 from trtkit.graph.outputs.comparator import Comparator
@@ -186,3 +187,13 @@ def test_compare_takes_queries_as_a_set(layout):
         return outputs
 
     assert [verdict(layout, change) for change in (reordered, shifted, spoiled)] == ["right", "wrong", "wrong"]
+
+
+def test_the_command_says_when_a_folder_holds_labels_of_two_heads(tmp_path, capsys):
+    for task in ("detect", "pose"):
+        model, photo = tmp_path / f"{task}.onnx", tmp_path / f"{task}.png"
+        onnx.save(models.head(heads.of_task(task), 320, {"task": task}), model)
+        Image.fromarray(picture()).save(photo)
+        status, data = called(capsys, "detect", model, photo, "-o", tmp_path / "out", "--save", "yolo")
+        assert (status, "output-mixed" in codes(data)) == (0, task == "pose")
+    assert len(data["images"][0]["detections"][0]["keypoints"]) == 17

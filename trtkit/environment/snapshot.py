@@ -12,7 +12,8 @@ from trtkit.releases.flavours import TENSORRTS
 REQUIRED = {"numpy": "numpy", "onnx": "onnx", "onnxruntime": "onnxruntime", "cuda.bindings": "cuda-bindings"}
 # Its other requirements, which are looked for but not imported.
 SUPPORTING = {
-    **{name: name for name in ("chardet", "filelock", "matplotlib", "platformdirs", "pycocotools", "tqdm")},
+    **{name: name for name in ("av", "chardet", "contourpy", "filelock", "matplotlib")},
+    **{name: name for name in ("platformdirs", "pycocotools", "tqdm")},
     **{"PIL": "pillow", "yaml": "pyyaml"},
 }
 MODULES = (*TENSORRTS, *REQUIRED, "pycuda", "torch")

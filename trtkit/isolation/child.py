@@ -16,7 +16,7 @@ from typing import Any
 
 from trtkit.files import space
 from trtkit.findings import Finding
-from trtkit.isolation import backtrace, interrupts, job
+from trtkit.isolation import backtrace, interrupts, launcher
 from trtkit.isolation.outcome import COMMAND, Outcome, Status
 from trtkit.isolation.progress import Callback, Progress
 
@@ -50,17 +50,36 @@ class Child(contextlib.AbstractContextManager["Child"]):
         self._state: dict[str, Any] = {}  # the events of the current job, merged
         self._stopped = False
         self._events.touch()
+        variables = {**os.environ, "PYTHONUNBUFFERED": "1", **environment}
+        if not external or sys.platform == "win32":
+            self._start(command, variables, stdin)
+            return
+        reader, writer = os.pipe()
+        with open(reader, "rb") as errors, contextlib.ExitStack() as on_failure:  # noqa: PTH123 (it is a descriptor)
+            settings = str(writer), str(os.getpid()), variables.get("LC_CTYPE", "")
+            try:
+                launch = sys.executable, "-I", "-S", launcher.__file__, *settings, *command
+                self._start(launch, variables, stdin, (writer,))
+                on_failure.callback(self.stop)
+            finally:
+                os.close(writer)
+            if number := errors.read():
+                raise OSError(int(number), os.strerror(int(number)), command[0])
+            on_failure.pop_all()
+
+    def _start(
+        self, command: Sequence[str], variables: Mapping[str, str], stdin: int, keep: Sequence[int] = ()
+    ) -> None:
         with contextlib.ExitStack() as on_failure:
-            # Ctrl-C inside `Popen` orphans the process, and Python discards one that is raised in an at-fork hook.
-            with self.log.open("wb") as log, interrupts.deferred():
+            with self.log.open("wb") as log, interrupts.deferred():  # Ctrl-C inside `Popen` orphans the process
                 self.process = subprocess.Popen(
                     command,
                     stdin=stdin,
                     stdout=log,
                     stderr=subprocess.STDOUT,
-                    env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
+                    env=variables,
                     start_new_session=True,
-                    preexec_fn=job.child_setup() if external else None,
+                    pass_fds=keep,
                 )
                 on_failure.callback(self.stop)
             on_failure.pop_all()

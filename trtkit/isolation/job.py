@@ -7,18 +7,15 @@ import faulthandler
 import importlib
 import json
 import os
-import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from trtkit.files import space
 from trtkit.findings import TrtkitError, failure
-
-_PR_SET_PDEATHSIG = 1
+from trtkit.isolation.launcher import tie_to_parent
 
 _events: BinaryIO | None = None
 _lock = threading.Lock()
@@ -55,28 +52,12 @@ def _send(event: dict[str, Any]) -> None:
             _events.write(json.dumps(event).encode() + b"\n")
 
 
-def child_setup() -> Callable[[], None] | None:
-    """A function for a child to call, so that it writes no core dump and dies with its parent. None on Windows."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None  # a fork must not load libraries
-
-    def setup() -> None:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if prctl:
-            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-    return setup
-
-
 def _prepare_for_crashes(parent: int) -> None:
     faulthandler.enable()
     if sys.platform == "win32":
         ctypes.windll.kernel32.SetErrorMode(0x8003)  # no dialog boxes for crashes or missing DLLs
-    elif setup := child_setup():
-        setup()
+    else:
+        tie_to_parent()
         try:
             os.kill(parent, 0)
         except ProcessLookupError:  # the parent died before PR_SET_PDEATHSIG took effect
