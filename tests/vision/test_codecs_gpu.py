@@ -13,6 +13,7 @@ import trtkit
 from benchmarks.clips import write_clip
 from tests.support.rtsp import RtspServer
 from tests.vision.test_detector_gpu import megabytes
+from trtkit.cuda import driver
 from trtkit.vision.codecs import jpeg, nvdec
 from trtkit.vision.codecs.decoders import usable
 from trtkit.vision.sources import frames
@@ -177,10 +178,12 @@ def test_memory_is_flat_over_20_000_frames(head_engine, detector, photos, tmp_pa
 
         def work(rounds):
             assert sum(1 for _ in masks.stream(source * rounds)) == 4000 * rounds
+            with driver.context(0) as cuda:  # only now does the driver take back the last images' memory
+                driver.check(cuda.api.cuCtxSynchronize())
             return megabytes()
 
         before = work(1)
-        lanes = len(masks._lanes._idle[1])
+        lanes = len(masks._lanes._idle[1])  # they are made as needed, so one more would show as growth
         host, gpu = work(5) - before
         print(f"lanes: {lanes}, and then {len(masks._lanes._idle[1])}")
     print(f"growth over 20,000 frames: host {host:.1f} MiB, GPU {gpu:.1f} MiB")
