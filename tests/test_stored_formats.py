@@ -9,6 +9,7 @@ import trtkit
 from trtkit import files
 from trtkit.deployment import default_shapes
 from trtkit.engine import record
+from trtkit.files.ledger import NAME, Ledger
 from trtkit.graph import recipe_lookup
 from trtkit.graph import source as sources
 
@@ -64,3 +65,10 @@ def test_a_model_with_a_tail_a_recipe_and_shapes_of_version_1():
     }
     assert (recipe.settings(), findings) == (expected, [])
     assert default_shapes.choose(source, None, None).wide["x"].opt == (2, 3, 2, 2)
+
+
+def test_the_checksums_of_a_folder_of_labels(tmp_path):
+    (tmp_path / NAME).write_bytes((STORED / "checksums-1.jsonl").read_bytes())
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels" / "a.txt").write_bytes(b"0 0.5 0.5 0.2 0.2\n")
+    assert list(Ledger(tmp_path).replaceable) == ["labels/a.txt"]
