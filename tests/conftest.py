@@ -106,7 +106,8 @@ def yolo(store, test_data, tmp_path_factory):
             with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the tracer's, about Ultralytics' own code
                 patch.chdir(folder)
-                pytest.importorskip("ultralytics").YOLO(weights).export(format="onnx", opset=17, **options)
+                kind = getattr(pytest.importorskip("ultralytics"), "RTDETR" if "rtdetr" in weights else "YOLO")
+                kind(weights).export(format="onnx", opset=17, **options)
             shutil.move(next(folder.glob("*.onnx")), path)
         return path
 

@@ -17,7 +17,7 @@ from trtkit.exporter.darknet.network import Features, Network
 from trtkit.exporter.request import Interface, Origin
 from trtkit.findings import Finding, failure
 from trtkit.graph import metadata
-from trtkit.graph.outputs.layouts import likely_layouts
+from trtkit.graph.outputs.layout_fits import likely_layouts
 from trtkit.graph.recipe import Recipe
 from trtkit.graph.surgery import Writer, prune
 
