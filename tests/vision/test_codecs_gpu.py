@@ -182,7 +182,6 @@ def test_memory_is_flat_over_20_000_frames(head_engine, detector, photos, tmp_pa
                 driver.check(cuda.api.cuCtxSynchronize())
             return megabytes()
 
-        work(1)  # with JPEGs, the GPU's use rises once more in the second pass, and then stays level
         before = work(1)
         lanes = len(masks._lanes._idle[1])  # they are made as needed, so one more would show as growth
         host, gpu = work(5) - before
