@@ -71,6 +71,14 @@ def test_the_same_model_passes(head, models, tmp_path):
     json.dumps(result.to_dict(), allow_nan=False)
 
 
+def test_a_pickle_without_further_metrics_opens_whole(tmp_path):
+    result = trtkit.evaluate(scenes.digit_yolo(), datasets.yolo(tmp_path, 2), pictures=0)
+    expected = result.to_text(), result.to_dict()
+    del vars(result.models[0])["further"]
+    again = pickle.loads(pickle.dumps(result))
+    assert (again.to_text(), again.to_dict()) == expected
+
+
 @every_head
 def test_labels_of_boxes_score_the_boxes_with_a_warning(head, models, tmp_path):
     write_json(tmp_path / "coco/labels.json", datasets.coco(tmp_path / "coco"))

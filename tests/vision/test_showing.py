@@ -92,6 +92,17 @@ def test_each_kind_of_input_is_found_again(detector, tmp_path):
     assert len(pictures(detector(image)[:1])) == 1 and len(pictures(detector.batch([image] * 14))) == 12
 
 
+def test_a_pickle_that_lacks_the_newer_fields_opens_whole(detector):
+    mask, scores = np.eye(4, dtype=np.uint8), np.float32([0.2, 0.8])
+    newer = {"keypoints", "masks", "oriented", "size", "decoder", "seconds", "rate"}
+    for result in (detector(scene()), trtkit.Segmentation(mask), trtkit.Classification(scores)):
+        expected = result.to_list()
+        for name in newer & {field.name for field in dataclasses.fields(result)}:
+            delattr(result, name)
+        again = pickle.loads(pickle.dumps(result))
+        assert again.to_list() == expected and again.to_html() and (again.decoder, again.seconds) == ("", None)
+
+
 def test_a_frame_of_a_video_is_found_again(detector, tmp_path):
     writer = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, scene().shape[1::-1])
     for seed in range(4):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -46,6 +47,12 @@ class ImageResult(abc.ABC):
     @abc.abstractmethod
     def _table(self) -> tuple[Sequence[str], Sequence[Sequence[object]]]:
         """The header and the rows that stand in for a picture."""
+
+    def __setstate__(self: Any, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        """A field that an earlier release's pickle lacks gets its default."""
+        fields = (field for field in dataclasses.fields(self) if field.default is not dataclasses.MISSING)
+        for name, value in ({field.name: field.default for field in fields} | (state[0] or {}) | state[1]).items():
+            setattr(self, name, value)
 
     def _frame(self) -> Frame | str:
         backdrop = backdrop_of(self)

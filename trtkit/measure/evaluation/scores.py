@@ -77,6 +77,9 @@ class ModelScore:
     classes: list[ClassScore]
     further: dict[str, ModelScore] = field(default_factory=dict)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"further": {}} | state)  # an earlier release's pickle has none
+
     @property
     def score(self) -> float:
         return next(iter(self.metrics.values()))
