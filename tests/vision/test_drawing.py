@@ -8,7 +8,7 @@ import pytest
 import trtkit
 from tests.support.detections import HEADS, SIZE, made
 from trtkit.vision.detect import drawing
-from trtkit.vision.draw import class_colour, draw_boxes, resized
+from trtkit.vision.draw import class_colour, draw_labels, outline_boxes, resized
 
 GREY = np.full((*SIZE, 3), 100, np.uint8)
 GREY.flags.writeable = False
@@ -16,6 +16,12 @@ GREY.flags.writeable = False
 
 def changed(found, scale=1.0):
     return (drawing.draw(found, resized(GREY, scale), scale=scale) != 100).any(axis=2)
+
+
+def draw_boxes(bgr, boxes, class_ids, names, scores=None, zoom=1):
+    picture = outline_boxes(bgr, boxes, list(map(class_colour, class_ids)), zoom)
+    draw_labels(picture, boxes, class_ids, names, scores, zoom)
+    return picture
 
 
 def test_boxes_alone_are_drawn_with_or_without_scores():

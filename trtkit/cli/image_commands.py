@@ -20,6 +20,7 @@ from trtkit.findings import Finding, Report, failure, terminal, warning
 from trtkit.findings.result import Result
 from trtkit.isolation import interrupts
 from trtkit.isolation.progress import reporting
+from trtkit.vision import DECODERS
 
 if TYPE_CHECKING:
     from trtkit.cli.image_outputs import Outputs
@@ -66,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser, output_help: str = "") -> Non
         parser.add_argument("--rate", type=options.number, metavar="FPS", help=text)
     text = "images for each run of the model; default: chosen for the model and the input"
     parser.add_argument("--batch", type=options.count, metavar="N", help=text)
-    parser.add_argument("--decoder", choices=("auto", "cpu", "gpu"), help="where files are decoded; default: auto")
+    parser.add_argument("--decoder", choices=DECODERS, help="where files are decoded; default: auto")
     text = "stop after this many images and frames in all"
     parser.add_argument("--max-frames", type=options.count, metavar="N", help=text)
     options.add_class_names(parser)

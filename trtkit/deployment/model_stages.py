@@ -18,13 +18,13 @@ from trtkit.findings import Finding, Report, TrtkitError, as_warning, note, warn
 from trtkit.findings.terminal import plural
 from trtkit.graph import recipe_lookup, validation
 from trtkit.graph import source as sources
+from trtkit.graph.outputs.layout_table import HEADS
 from trtkit.graph.recipe import stamped
 from trtkit.linter.lint import lint as lint_model
 from trtkit.measure.evaluation.evaluate import labelled_images
 from trtkit.releases import flavours
 from trtkit.releases.targets import resolve
 
-_PHOTO_TASKS = ("detect", "segment", "pose", "obb")  # as Ultralytics calls them
 _VERIFICATION_IMAGES, _CALIBRATION_IMAGES = 32, 200  # taken from labelled data
 _GIVE_SAMPLES = "give real samples: overflow and lost accuracy may show only on them"
 
@@ -128,7 +128,7 @@ def _choose_samples(state: State, source: sources.Source) -> None:
         count = _CALIBRATION_IMAGES if state.precision == "int8" else _VERIFICATION_IMAGES
         chosen = state.in_child("ONNX Runtime", labelled_images, state.reference, state.gate.data, count)
         state.samples = replace(state.samples, images=chosen)
-    if state.samples.is_random and source.metadata.get("task") in _PHOTO_TASKS:
+    if state.samples.is_random and source.metadata.get("task") in HEADS:
         state.samples = replace(state.samples, images=_ultralytics_photos())
 
 

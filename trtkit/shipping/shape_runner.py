@@ -9,12 +9,12 @@ import numpy as np
 
 from trtkit.engine.runner import Runner, feed_arrays
 from trtkit.findings import Report, failure
+from trtkit.graph.outputs.layout_fits import MAX_FINAL_ROWS
 from trtkit.graph.outputs.layout_table import Layout
 from trtkit.graph.tensors import Shape, TensorSpec
 from trtkit.shipping.engine_info import EngineInfo
 
 _YOLO_STRIDES, _PROTOTYPE_STRIDE = (8, 16, 32), 4
-_MAX_QUERIES = 1000
 
 
 class ShapeRunner(Runner):
@@ -66,4 +66,4 @@ class ShapeRunner(Runner):
 def may_be_detr(layout: Layout, outputs: Mapping[str, TensorSpec]) -> bool:
     """Whether a layout that was recognised from a `ShapeRunner` has shapes that a DETR has too."""
     flat = len(outputs[layout.boxes].shape or ()) == 3
-    return layout.name == "boxes-scores" and flat and layout.candidates <= _MAX_QUERIES
+    return layout.name == "boxes-scores" and flat and layout.candidates <= MAX_FINAL_ROWS

@@ -32,25 +32,6 @@ def hex_colour(colour: Colour) -> str:
     return "#" + bytes(colour).hex()
 
 
-def draw_boxes(
-    bgr: np.ndarray,
-    boxes: np.ndarray,
-    class_ids: Sequence[int],
-    names: Sequence[str] = (),
-    scores: np.ndarray | None = None,
-    *,
-    zoom: float | None = None,
-) -> np.ndarray:
-    """A new image with the boxes, which come best first, and with a label for each of `names` where there is room.
-
-    `zoom` is the picture's pixels for each pixel on the screen.
-    """
-    zoom = zoom or zoom_for(bgr)
-    picture = outline_boxes(bgr, boxes, [class_colour(number) for number in class_ids], zoom)
-    draw_labels(picture, boxes, class_ids, names, scores, zoom)
-    return picture
-
-
 def draw_labels(
     picture: np.ndarray,
     boxes: np.ndarray,

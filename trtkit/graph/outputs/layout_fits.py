@@ -16,7 +16,7 @@ from trtkit.graph.tensors import is_float
 Outputs = Mapping[str, np.ndarray]
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
-_MAX_FINAL_ROWS = 1000
+MAX_FINAL_ROWS = 1000
 
 
 def likely_layouts(outputs: Outputs, size: tuple[int, int], metadata: Mapping[str, Any]) -> list[Layout]:
@@ -31,7 +31,7 @@ def likely_layouts(outputs: Outputs, size: tuple[int, int], metadata: Mapping[st
         lambda layout: layout.needs_nms and layout.candidates in cells | anchored,
         lambda layout: not names or layout.labelled or layout.classes == len(names),
         lambda layout: layout.name == "objectness" and layout.candidates in anchored,
-        lambda layout: layout.labelled and layout.candidates <= _MAX_FINAL_ROWS,
+        lambda layout: layout.labelled and layout.candidates <= MAX_FINAL_ROWS,
         lambda layout: layout.name in QUERY_LAYOUTS,
         lambda layout: layout.name in QUERY_LAYOUTS and re.search("logit|score|label|cl(as)?s", layout.scores),
         lambda layout: layout.name in QUERY_LAYOUTS and not re.search("enc|init|aux", layout.boxes + layout.scores),
@@ -87,7 +87,7 @@ def _values_fit(layout: Layout, outputs: Outputs) -> bool:
         return True
     fields, scores = layout.rows(outputs[layout.boxes][0]), layout.score_columns(outputs[layout.scores][0])
     boxes = fields[:, :4]
-    if layout.name in QUERY_LAYOUTS and (layout.candidates > _MAX_FINAL_ROWS or outside_unit(boxes).any()):
+    if layout.name in QUERY_LAYOUTS and (layout.candidates > MAX_FINAL_ROWS or outside_unit(boxes).any()):
         return False
     if layout.name.startswith("detr"):
         return bool(outside_unit(scores).any())

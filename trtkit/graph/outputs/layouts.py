@@ -11,8 +11,6 @@ from trtkit.graph.outputs.extra_columns import head_layouts, looks_like_angle
 from trtkit.graph.outputs.layout_fits import Outputs, likely_layouts, possible_layouts, scaled
 from trtkit.graph.outputs.layout_table import DESCRIPTIONS, HEADS, Layout
 
-__all__ = ["DESCRIPTIONS", "Layout", "recognise"]
-
 
 def recognise(
     outputs: Outputs,
@@ -30,8 +28,7 @@ def recognise(
     if (task := metadata.get("task")) not in (None, *HEADS):
         raise failure("yolo-layout-unknown", f"this is a `{task}` model, not a detector", evidence=evidence)
     if head := head or HEADS.get(task or ""):
-        task = next(key for key, value in HEADS.items() if value == head)
-        fits = _fits(head, outputs, size, {**metadata, "task": task} if head == "pose" else metadata, name)
+        fits = _fits(head, outputs, size, {**metadata, "task": "pose"} if head == "pose" else metadata, name)
     else:
         fits = _fits_of_any_head(outputs, size, metadata, name, evidence)
     if not fits:

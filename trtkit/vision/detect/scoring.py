@@ -11,6 +11,7 @@ import numpy as np
 
 from trtkit.findings import Finding, error, failure, note, warning
 from trtkit.findings.terminal import plural
+from trtkit.graph.outputs.boxes import centres_and_sizes
 from trtkit.vision.datasets import folders
 from trtkit.vision.datasets.classes import class_number
 from trtkit.vision.datasets.config import SUFFIXES, Config, config_in
@@ -151,7 +152,6 @@ class BoxScoring(Scoring):
             points = np.zeros((len(truth.boxes), self.head.points, 3))
             points[present] = [np.column_stack([pose.points, pose.labelled]) for pose in filter(None, truth.shapes)]
             return {"keypoints": points}
-        low, high = truth.boxes[:, :2], truth.boxes[:, 2:]
-        oriented = np.column_stack([(low + high) / 2, high - low, np.zeros(len(low))])
+        oriented = np.column_stack([centres_and_sizes(truth.boxes), np.zeros(len(truth.boxes))])
         oriented[present] = [truth.shapes[index] for index in present]
         return {"oriented": oriented}

@@ -16,7 +16,7 @@ from trtkit import files
 from trtkit.files import seals
 from trtkit.vision.detect import run_lengths, skeleton
 from trtkit.vision.detect.result import Detections
-from trtkit.vision.sinks.names import Stems, is_file, is_frame
+from trtkit.vision.sinks.names import Stems, image_file, is_frame
 from trtkit.vision.sinks.writer import Writer, size_of
 
 
@@ -91,7 +91,7 @@ class CocoWriter(Writer):
     def _origin(self, result: Detections) -> dict[str, Any]:
         frame = self._frames / f"{self._stems.of(result)}.jpg"
         if not is_frame(result):
-            return {"file_name": self._relative(Path(result.source).expanduser() if is_file(result.source) else frame)}
+            return {"file_name": self._relative(image_file(result) or frame)}
         seconds = None if result.seconds is None else round(result.seconds, 6)
         return {"file_name": self._relative(frame), "video": result.source, "frame": result.index, "seconds": seconds}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from trtkit import files
 from trtkit.vision.draw import encode
-from trtkit.vision.sinks.names import Stems, is_file, is_frame
+from trtkit.vision.sinks.names import Stems, image_file
 from trtkit.vision.sinks.writer import Writer, image_of
 
 
@@ -54,7 +54,7 @@ class FrameWriter(Writer):
         """
         self._check(result)
         name = f"{self._stems.of(result)}.jpg"
-        if is_file(result.source) and not is_frame(result):
+        if image_file(result):
             return None
         content = encode(image_of(result))
         with self._writing(result):

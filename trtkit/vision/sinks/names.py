@@ -27,10 +27,15 @@ def is_file(source: str) -> bool:
     return bool(source) and os.path.isfile(os.path.expanduser(source))  # noqa: PTH111, PTH113 (Path's can raise)
 
 
-def expanded(source: Any) -> list[Any]:
+def image_file(result: Any) -> Path | None:
+    """The file that a result's image is. None for a frame or an array."""
+    return Path(result.source).expanduser() if is_file(result.source) and not is_frame(result) else None
+
+
+def _expanded(source: Any) -> list[Any]:
     """The files, cameras and URLs that `stream` would read, in order. An iterator gives none."""
     if isinstance(source, list | tuple):
-        return [part for item in source for part in expanded(item)]
+        return [part for item in source for part in _expanded(item)]
     return [source] if is_live(source) else list(named_files(source))
 
 
@@ -75,11 +80,16 @@ class Stems:
         self._endings: dict[str, str] = {}
         self._videos: collections.Counter[str] = collections.Counter()
         self._images: list[Path] = []
-        for item in expanded(source):
+        for item in _expanded(source):
             if is_live(item) or is_video(item):
                 self._ending(source_name(item))
             else:
                 self._images.append(item)
+
+    @property
+    def knows_source(self) -> bool:
+        """Whether the constructor's `source` named any image or video."""
+        return bool(self._images or self._endings)
 
     def of(self, result: Any) -> str:
         return self.free(self.wanted(result))

@@ -15,7 +15,7 @@ from trtkit.findings import notices, warning
 from trtkit.findings.terminal import plural
 from trtkit.vision.detect import skeleton
 from trtkit.vision.detect.result import Detections
-from trtkit.vision.sinks.names import Stems, expanded, is_file, is_frame
+from trtkit.vision.sinks.names import Stems, image_file
 from trtkit.vision.sinks.writer import Writer, size_of
 
 _CONFIG = "data.yaml"
@@ -62,9 +62,8 @@ class YoloWriter(Writer):
             self._ledger.check(f"labels/{stem}.txt")
             if name := self._link_name(image, stem):
                 self._ledger.check(name)
-        unknown = not expanded(source)
         for path in sorted(self.path.glob("labels/*.txt")):
-            if unknown or self._stems.may_be_frame(path.stem):
+            if not self._stems.knows_source or self._stems.may_be_frame(path.stem):
                 self._ledger.check(f"labels/{path.name}")
 
     def write(self, result: Detections) -> Path:
@@ -82,8 +81,8 @@ class YoloWriter(Writer):
             self._describe(result)
             stem = self._stems.of(result)
             self._ledger.write(f"labels/{stem}.txt", text)
-            if is_file(result.source) and not is_frame(result):
-                self._link(Path(result.source).expanduser(), stem)
+            if image := image_file(result):
+                self._link(image, stem)
         return self.path / "labels" / f"{stem}.txt"
 
     def _link_name(self, image: Path, stem: str) -> str:
